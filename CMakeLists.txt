@@ -10,15 +10,18 @@ set(CMAKE_CXX_EXTENSIONS OFF)
 set(CMAKE_CXX_FLAGS_RELEASE "-O2")
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
+set(CMAKE_BUILD_RPATH $ORIGIN)  # where the CUDA module lies
 if(NOT CMAKE_BUILD_TYPE)
   set(CMAKE_BUILD_TYPE Release)
 endif()
 
 # A compiler that fused a*b+c in one loop and not in another would break "same tokens, same bits".
-add_compile_options(-ffp-contract=off -fno-math-errno -Wall -Wextra -Wshadow -Wno-missing-field-initializers
-                    -Wno-sign-compare $<$<BOOL:${LONGSKIM_WERROR}>:-Werror>)
+set(cxx_flags -ffp-contract=off -fno-math-errno -Wall -Wextra -Wshadow
+    -Wno-missing-field-initializers -Wno-sign-compare $<$<BOOL:${LONGSKIM_WERROR}>:-Werror>)
+add_compile_options("$<$<COMPILE_LANGUAGE:CXX>:${cxx_flags}>")
 
 include(cmake/dependencies.cmake)
+include(cmake/cuda.cmake)
 add_subdirectory(src)
 if(LONGSKIM_TESTS)
   enable_testing()

@@ -25,7 +25,8 @@ lint: configure linters
 	scripts/lint.sh
 
 format: linters
-	git ls-files -z -co --exclude-standard '*.cc' '*.h' | xargs -0 clang-format-14 -i
+	git ls-files -z -co --exclude-standard '*.cc' '*.h' '*.cu' '*.cuh' | \
+	  xargs -0 clang-format-14 -i
 	.venv/bin/ruff format
 
 sanitize: configure venv

@@ -3,3 +3,7 @@ target_link_libraries(decode_bandwidth PRIVATE longskim_engine)
 if(CMAKE_SYSTEM_PROCESSOR STREQUAL "x86_64")
   target_compile_options(decode_bandwidth PRIVATE -mavx2)
 endif()
+
+file(GLOB gpu_sources CONFIGURE_DEPENDS gpu/*.cc)
+add_executable(gpu_kernels ${gpu_sources})
+target_link_libraries(gpu_kernels PRIVATE longskim_kernels benchmark::benchmark_main)

@@ -32,6 +32,7 @@ find_pkg_config(edit libedit-dev libedit)
 find_pkg_config(hwloc libhwloc-dev hwloc)
 if(LONGSKIM_TESTS)
   find_cmake_package(GTest libgmock-dev)
+  find_cmake_package(benchmark libbenchmark-dev)
 endif()
 
 if(missing_packages)

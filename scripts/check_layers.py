@@ -21,10 +21,12 @@ LOWEST_FIRST = [
 # Headers that reach the contents of a tensor, or are built for one instruction set, and the only
 # folder that may include each.
 PRIVATE = {
+    "kernels/access": "kernels/",
     "kernels/host": "kernels/",
     "kernels/reference/": "kernels/",
     "kernels/cpu/": "kernels/",
     "kernels/cpu/simd/": "kernels/cpu/simd/",
+    "kernels/cuda/": "kernels/cuda/",
 }
 
 
@@ -44,7 +46,7 @@ def objection(source: str, header: str) -> str | None:
 
 
 def faults(root: Path) -> Iterator[str]:
-    for path in sorted([*root.rglob("*.h"), *root.rglob("*.cc")]):
+    for path in sorted(path for kind in ("h", "cc", "cuh", "cu") for path in root.rglob(f"*.{kind}")):
         source = path.relative_to(root).as_posix()
         for header in re.findall(r'^\s*#\s*include\s*"(.+?)"', path.read_text("utf-8"), re.M):
             if reason := objection(source, header):

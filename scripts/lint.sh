@@ -9,6 +9,6 @@ sources() { git ls-files -z -co --exclude-standard "$@"; }
 .venv/bin/ruff check
 .venv/bin/ruff format --check
 .venv/bin/mypy benchmarks scripts tests/reference
-sources '*.cc' '*.h' | xargs -0 clang-format-14 --dry-run -Werror
+sources '*.cc' '*.h' '*.cu' '*.cuh' | xargs -0 clang-format-14 --dry-run -Werror
 sources '*.cc' | xargs -0 -n 1 -P "$(nproc)" clang-tidy-14 -p build --quiet \
   --extra-arg=-Wno-error --extra-arg=-fno-caret-diagnostics

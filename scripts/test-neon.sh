@@ -14,7 +14,7 @@ END
 
 make -s -j "${JOBS:-$(nproc)}" -f - sources="$(
   echo $gtest/src/gtest{-all,_main}.cc build/neon/machine.cc tests/kernels/*.cc \
-    src/base/{budget,error,stored_matrix,thread_pool,units}.cc src/kernels/{,reference/,cpu/}*.cc \
+    src/base/{budget,check,stored_matrix,thread_pool,units}.cc src/kernels/{,reference/,cpu/,gpu/}*.cc \
     src/kernels/cpu/simd/neon.cc
 )" <<END
 objects := \$(sources:%=build/neon/%.o)

@@ -1,6 +1,7 @@
 # One static library a folder, lowest first. Arguments after the name are what it links.
 function(longskim_folder name)
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${name}/*.cc)
+  list(FILTER sources EXCLUDE REGEX /src/kernels/cuda/)  # a module of its own
   if(NOT sources)
     add_library(longskim_${name} INTERFACE)
     target_link_libraries(longskim_${name} INTERFACE ${ARGN})
@@ -15,7 +16,7 @@ longskim_folder(base fmt::fmt nlohmann_json::nlohmann_json PkgConfig::curl PkgCo
                 Threads::Threads)
 longskim_folder(checkpoint longskim_base PkgConfig::crypto)
 longskim_folder(text longskim_base PkgConfig::icu PkgConfig::git2 PkgConfig::crypto)
-longskim_folder(kernels longskim_base)
+longskim_folder(kernels longskim_base ${CMAKE_DL_LIBS})
 longskim_folder(state longskim_kernels)
 longskim_folder(layers longskim_state)
 longskim_folder(models longskim_layers)

@@ -6,6 +6,8 @@
 #include <stdexcept>
 #include <utility>
 
+#include "base/check.h"
+
 namespace longskim {
 
 // Fails one request or command. The process and its other work stay sound.
@@ -26,10 +28,4 @@ class Unreachable : public Error {
   using Error::Error;
 };
 
-[[noreturn]] void abort_on_broken_invariant(const char* condition, const char* file, int line);
-
 }  // namespace longskim
-
-// For faults in longskim itself, never for input. Active in every build.
-#define LONGSKIM_CHECK(condition) \
-  ((condition) ? void() : ::longskim::abort_on_broken_invariant(#condition, __FILE__, __LINE__))

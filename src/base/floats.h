@@ -7,30 +7,34 @@
 #include <cstdint>
 #include <cstring>
 
+#include "base/anywhere.h"
+
 namespace longskim {
 
 // Nothing in a checkpoint is aligned by rule.
 template <class T>
-T load_unaligned(const void* source) {
+LONGSKIM_ANYWHERE T load_unaligned(const void* source) {
   T value;
   std::memcpy(&value, source, sizeof value);
   return value;
 }
 
 template <class T>
-void store_unaligned(void* target, T value) {
+LONGSKIM_ANYWHERE void store_unaligned(void* target, T value) {
   std::memcpy(target, &value, sizeof value);
 }
 
-inline float from_bf16(uint16_t bits) { return std::bit_cast<float>(uint32_t{bits} << 16); }
+LONGSKIM_ANYWHERE float from_bf16(uint16_t bits) {
+  return std::bit_cast<float>(uint32_t{bits} << 16);
+}
 
-inline uint16_t to_bf16(float value) {
+LONGSKIM_ANYWHERE uint16_t to_bf16(float value) {
   const auto bits = std::bit_cast<uint32_t>(value);
   return std::isnan(value) ? 0x7FC0 : (bits + 0x7FFF + ((bits >> 16) & 1)) >> 16;
 }
 
 // E8M0: a bare exponent, used as a scale.
-inline float from_e8m0(uint8_t bits) {
+LONGSKIM_ANYWHERE float from_e8m0(uint8_t bits) {
   if (bits == 0) return 0x1p-127F;
   return bits == 255 ? NAN : std::bit_cast<float>(uint32_t{bits} << 23);
 }
@@ -42,7 +46,7 @@ struct SmallFloat {
   static constexpr uint32_t kSign = 1U << (kExponentBits + kFractionBits);
   static constexpr uint32_t kOne = 1U << kFractionBits;
 
-  static float decode(uint32_t code) {
+  static LONGSKIM_ANYWHERE float decode(uint32_t code) {
     const uint32_t size = code & (kSign - 1);
     if (size > kLargest) return NAN;
     const int exponent = std::max<int>(size / kOne, 1);
@@ -51,7 +55,7 @@ struct SmallFloat {
   }
 
   // Saturates at the largest finite value.
-  static uint32_t encode(float value) {
+  static LONGSKIM_ANYWHERE uint32_t encode(float value) {
     const float size = std::fmin(std::fabs(value), decode(kLargest));
     const int exponent = std::max((std::bit_cast<int32_t>(size) >> 23) - 127 + kBias, 1);
     const float units = std::rint(size * from_e8m0(127 - exponent + kBias + kFractionBits));
@@ -64,7 +68,7 @@ using Fp8 = SmallFloat<4, 3, 0x7E>;  // E4M3, up to 448
 using Fp4 = SmallFloat<2, 1, 0x7>;   // E2M1, up to 6
 
 // The E8M0 code of the smallest power of two that is at least `value`.
-inline uint8_t e8m0_at_least(float value) {
+LONGSKIM_ANYWHERE uint8_t e8m0_at_least(float value) {
   return std::clamp<uint32_t>((std::bit_cast<uint32_t>(value) + 0x7FFFFF) >> 23, 1, 254);
 }
 

@@ -1,34 +1,8 @@
 #include "base/stored_matrix.h"
 
 #include "base/arithmetic.h"
-#include "base/floats.h"
 
 namespace longskim {
-namespace {
-
-float element(Storage storage, const uint8_t* data, int64_t index) {
-  switch (storage) {
-    case Storage::kF32:
-      return load_unaligned<float>(data + 4 * index);
-    case Storage::kF16:
-      return Fp16::decode(load_unaligned<uint16_t>(data + 2 * index));
-    case Storage::kBf16:
-      return from_bf16(load_unaligned<uint16_t>(data + 2 * index));
-    case Storage::kFp8:
-      return Fp8::decode(data[index]);
-    case Storage::kFp4:
-      return Fp4::decode(index % 2 == 0 ? data[index / 2] & 15 : data[index / 2] >> 4);
-    case Storage::kE8m0:
-      return from_e8m0(data[index]);
-    case Storage::kI32:
-      return static_cast<float>(load_unaligned<int32_t>(data + 4 * index));
-    case Storage::kI64:
-      return static_cast<float>(load_unaligned<int64_t>(data + 8 * index));
-  }
-  return NAN;
-}
-
-}  // namespace
 
 int64_t storage_bytes(Storage storage, int64_t count) {
   switch (storage) {
@@ -57,19 +31,6 @@ int64_t scale_count(Storage storage, int64_t rows, int64_t cols) {
 int64_t stored_bytes(const StoredMatrix& matrix) {
   return storage_bytes(matrix.storage, matrix.rows * matrix.cols) +
          storage_bytes(matrix.scale_storage, scale_count(matrix.storage, matrix.rows, matrix.cols));
-}
-
-float scale_at(const StoredMatrix& matrix, int64_t row, int64_t col) {
-  if (!matrix.scales) return 1;
-  const int64_t index = matrix.storage == Storage::kFp8
-                            ? row / kFp8Block * ceil_div(matrix.cols, kFp8Block) + col / kFp8Block
-                            : (row * matrix.cols + col) / kFp4Block;
-  return element(matrix.scale_storage, matrix.scales, index);
-}
-
-float value_at(const StoredMatrix& matrix, int64_t row, int64_t col) {
-  return element(matrix.storage, matrix.values, row * matrix.cols + col) *
-         scale_at(matrix, row, col);
 }
 
 }  // namespace longskim

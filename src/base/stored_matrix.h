@@ -32,8 +32,4 @@ int64_t storage_bytes(Storage storage, int64_t count);
 int64_t scale_count(Storage storage, int64_t rows, int64_t cols);
 int64_t stored_bytes(const StoredMatrix& matrix);
 
-// The definition of every storage type: the exact value of one element.
-float value_at(const StoredMatrix& matrix, int64_t row, int64_t col);
-float scale_at(const StoredMatrix& matrix, int64_t row, int64_t col);
-
 }  // namespace longskim

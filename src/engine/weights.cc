@@ -8,6 +8,7 @@
 #include "base/arithmetic.h"
 #include "base/console.h"
 #include "base/interrupt.h"
+#include "base/stored_values.h"
 
 namespace longskim {
 namespace {

@@ -13,6 +13,8 @@ struct Activation {
   Kind kind = Kind::kSilu;
   float gate_limit = __builtin_inff();
   float value_limit = __builtin_inff();
+
+  bool operator==(const Activation&) const = default;
 };
 
 }  // namespace longskim

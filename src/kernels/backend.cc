@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include "kernels/cpu/cpu_backend.h"
+#include "kernels/gpu/gpu_backend.h"
 #include "kernels/host_backend.h"
 #include "kernels/reference/reference.h"
 
@@ -41,6 +42,7 @@ std::vector<std::string> available_kernels() {
 
 std::unique_ptr<Backend> make_backend(std::string_view kernels, Precision precision, int threads,
                                       Budget& budget) {
+  if (kernels == "cuda") return gpu::make_backend(precision, budget);
   for (const cpu::KernelTable* table : cpu::supported_tables()) {
     if (kernels == "auto" || kernels == table->name) {
       return cpu::make_backend(*table, precision, threads, budget);

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "base/budget.h"
+#include "base/error.h"
 #include "base/stage_timer.h"
 #include "base/stored_matrix.h"
 #include "kernels/ops.h"

@@ -3,6 +3,9 @@
 #include <cstring>
 #include <utility>
 
+#include "base/stored_values.h"
+#include "kernels/op_stage.h"
+
 namespace longskim {
 namespace {
 
@@ -17,21 +20,6 @@ class HostAllocation final : public Allocation {
  private:
   Buffer buffer_;
 };
-
-template <class... Kinds>
-bool is(const Op& op) {
-  return (std::holds_alternative<Kinds>(op) || ...);
-}
-
-Stage stage_of(const Op& op) {
-  using namespace ops;
-  if (is<Matmul, MatmulTransposed>(op)) return Stage::kProject;
-  if (is<ExpertMatmul, ScoreExperts, ChooseExperts, ShareExperts>(op)) return Stage::kExperts;
-  if (is<ShortConvolution, Decay, DeltaRule>(op)) return Stage::kRecur;
-  if (is<Pool>(op)) return Stage::kCompress;
-  if (is<Select, Hadamard>(op)) return Stage::kIndex;
-  return is<Attend>(op) ? Stage::kAttend : Stage::kOther;
-}
 
 }  // namespace
 

@@ -1,5 +1,6 @@
 // Every operation that a model is made of, as plain data. kernels/reference/ defines what each
 // computes. Tensors are float32 with a row for each token, unless a comment says otherwise.
+// Ops can be compared, so that a GPU knows a step that it has run before.
 #pragma once
 
 #include <variant>
@@ -13,21 +14,29 @@ namespace longskim::ops {
 
 struct Clear {
   Tensor out;
+
+  bool operator==(const Clear&) const = default;
 };
 
 struct Copy {
   Tensor x, out;  // any element type
+
+  bool operator==(const Copy&) const = default;
 };
 
 // out[r] = x[picks[r]]
 struct PickRows {
   Tensor x, picks, out;
+
+  bool operator==(const PickRows&) const = default;
 };
 
 // out[r] = table[ids[r]]. An int32 `out` reads a table of ids.
 struct Lookup {
   Weight table;
   Tensor ids, out;
+
+  bool operator==(const Lookup&) const = default;
 };
 
 // ---- Products with weights
@@ -41,6 +50,8 @@ struct Matmul {
   int64_t group_rows = 0;
   int64_t first_row = 0;
   bool keep_float32 = false;  // never round x, even in `fast`
+
+  bool operator==(const Matmul&) const = default;
 };
 
 // The transpose: piece g of out is the sum of the weight's rows from g * group_rows on, weighted by
@@ -50,6 +61,8 @@ struct MatmulTransposed {
   Weight weight;
   Tensor x, out;
   int64_t groups, group_rows, depth;
+
+  bool operator==(const MatmulTransposed&) const = default;
 };
 
 // Row r * k + j of out is expert choices[r, j] times row r of x, or times row r * k + j if x has
@@ -58,6 +71,8 @@ struct ExpertMatmul {
   WeightBank weights;
   Tensor choices;  // [rows, k] int32
   Tensor x, out;
+
+  bool operator==(const ExpertMatmul&) const = default;
 };
 
 // ---- Within a row
@@ -71,28 +86,38 @@ struct Norm {
   Weight weight, bias;
   float scale = 1;
   bool center = false;
+
+  bool operator==(const Norm&) const = default;
 };
 
 // out += x
 struct Add {
   Tensor x, out;
+
+  bool operator==(const Add&) const = default;
 };
 
 // May work in place.
 struct Glu {
   Tensor gate, value, out;
   Activation activation;
+
+  bool operator==(const Glu&) const = default;
 };
 
 // x holds n runs of `width` values and out holds m: out_j = Σ_i weights[j * n + i] · x_i.
 struct Mix {
   Tensor x, weights, out;
   int64_t width;
+
+  bool operator==(const Mix&) const = default;
 };
 
 // In place, over each row.
 struct Softmax {
   Tensor x;
+
+  bool operator==(const Softmax&) const = default;
 };
 
 // The coefficients of a hyper-connection over n streams, from its projection z: [rows, n (n + 2)].
@@ -104,6 +129,8 @@ struct StreamGates {
   Tensor write;  // [rows, n (n + 1)]: Mix weights over the n streams and the sublayer's output
   int64_t sinkhorn_rounds;
   float eps;
+
+  bool operator==(const StreamGates&) const = default;
 };
 
 // out[r] = (cos, sin) of (position + shift) · frequency, for each frequency.
@@ -112,6 +139,8 @@ struct Angles {
   Weight frequencies;
   Tensor out;
   int64_t shift = 0;
+
+  bool operator==(const Angles&) const = default;
 };
 
 enum class Pairing { kAdjacent, kSplit };  // (2i, 2i + 1), or (i, i + pairs)
@@ -122,12 +151,16 @@ struct Rotate {
   int64_t head_width;
   Pairing pairing;
   bool inverse = false;
+
+  bool operator==(const Rotate&) const = default;
 };
 
 // The orthogonal Walsh-Hadamard transform of each run of `width` values, in place.
 struct Hadamard {
   Tensor x;
   int64_t width;  // a power of two
+
+  bool operator==(const Hadamard&) const = default;
 };
 
 // ---- Routing
@@ -138,6 +171,8 @@ enum class Scoring { kSigmoid, kSqrtSoftplus };
 struct ScoreExperts {
   Tensor x;
   Scoring scoring;
+
+  bool operator==(const ScoreExperts&) const = default;
 };
 
 // The k largest of scores + bias, ties to the lower id.
@@ -145,6 +180,8 @@ struct ChooseExperts {
   Tensor scores;
   Weight bias;
   Tensor choices;  // [rows, k] int32
+
+  bool operator==(const ChooseExperts&) const = default;
 };
 
 // Sorts each row of choices, so that experts are summed in id order, and gives each its share:
@@ -153,6 +190,8 @@ struct ShareExperts {
   Tensor scores, choices, shares;
   float scale;
   bool normalize;
+
+  bool operator==(const ShareExperts&) const = default;
 };
 
 // ---- Writing state
@@ -161,6 +200,8 @@ struct Encode {
   Tensor x;
   RowFormat format;
   Tensor out;  // [rows, encoded_bytes(format)] bytes
+
+  bool operator==(const Encode&) const = default;
 };
 
 // Files row r, [heads × width], if its token is the last of a stride.
@@ -168,12 +209,16 @@ struct Append {
   Batch batch;
   Tensor x;
   Log log;
+
+  bool operator==(const Append&) const = default;
 };
 
 // Moves fresh rows into the ring, in chunks that update carries. Comes after the history's readers.
 struct Remember {
   Batch batch;
   History history;
+
+  bool operator==(const Remember&) const = default;
 };
 
 // ---- Along the sequence
@@ -184,6 +229,8 @@ struct ShortConvolution {
   History history;
   Weight taps;  // [taps, channels]
   Tensor out;
+
+  bool operator==(const ShortConvolution&) const = default;
 };
 
 // In place, with z = x + bias and r = exp(log_rate[head]): exp(lower_bound · σ(r z)), or
@@ -193,6 +240,8 @@ struct Decay {
   Weight bias, log_rate;
   int64_t heads;
   float lower_bound;
+
+  bool operator==(const Decay&) const = default;
 };
 
 // For each head's matrix S and each token in turn:
@@ -204,6 +253,8 @@ struct DeltaRule {
   Tensor strength;        // [rows, heads]
   Carry state;            // [heads × width, width]
   Tensor out;
+
+  bool operator==(const DeltaRule&) const = default;
 };
 
 // At the last token of each group of `ratio`, a softmax-weighted mean of the group's values,
@@ -216,6 +267,8 @@ struct Pool {
   Weight position_bias;
   int64_t ratio;
   Tensor out;
+
+  bool operator==(const Pool&) const = default;
 };
 
 // Scores each visible key as Σ_h head_weights[h] · max(0, queries_h · key), and keeps the best
@@ -226,6 +279,8 @@ struct Select {
   Tensor queries, head_weights;
   Log keys;
   Tensor out;  // int32 row numbers, ascending, then -1 where there are too few
+
+  bool operator==(const Select&) const = default;
 };
 
 // Softmax attention of each head over the visible rows of a log, or the selected ones, and then the
@@ -241,6 +296,8 @@ struct Attend {
   Tensor selection;  // as Select writes it
   History window;
   Weight sinks;  // optional: for each head, the score of one more key, whose value is zero
+
+  bool operator==(const Attend&) const = default;
 };
 
 }  // namespace longskim::ops

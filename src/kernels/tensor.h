@@ -4,7 +4,7 @@
 
 #include <cstdint>
 
-#include "base/error.h"
+#include "base/check.h"
 #include "kernels/row_format.h"
 
 namespace longskim {
@@ -12,7 +12,7 @@ namespace longskim {
 // A place in a back end's memory.
 enum class Address : uint64_t { kNull = 0 };
 
-inline Address operator+(Address address, int64_t bytes) {
+constexpr Address operator+(Address address, int64_t bytes) {
   return static_cast<Address>(static_cast<uint64_t>(address) + bytes);
 }
 
@@ -32,9 +32,9 @@ struct Tensor {
     return tensor;
   }
 
-  explicit operator bool() const { return cols > 0; }
-  int64_t element_bytes() const { return element == Element::kByte ? 1 : 4; }
-  int64_t row_bytes() const { return cols * element_bytes(); }
+  constexpr explicit operator bool() const { return cols > 0; }
+  constexpr int64_t element_bytes() const { return element == Element::kByte ? 1 : 4; }
+  constexpr int64_t row_bytes() const { return cols * element_bytes(); }
 
   Tensor columns(int64_t first, int64_t count) const {
     LONGSKIM_CHECK(first >= 0 && first + count <= cols);
@@ -51,6 +51,8 @@ struct Tensor {
     LONGSKIM_CHECK(pitch == row_bytes() && rows * cols % new_cols == 0);
     return dense(address, element, rows * cols / new_cols, new_cols);
   }
+
+  bool operator==(const Tensor&) const = default;
 };
 
 // A weight, by its number in the model's tensor table. A vector has one row.
@@ -59,13 +61,16 @@ struct Weight {
   int64_t rows = 0;
   int64_t cols = 0;
 
-  explicit operator bool() const { return id >= 0; }
+  constexpr explicit operator bool() const { return id >= 0; }
+  bool operator==(const Weight&) const = default;
 };
 
 // One matrix for each expert, of one shape and storage, with consecutive ids.
 struct WeightBank {
   Weight first;
   int32_t count = 0;
+
+  bool operator==(const WeightBank&) const = default;
 };
 
 // A row of Batch::chunks: consecutive tokens of one sequence.
@@ -82,6 +87,8 @@ struct ChunkInfo {
 struct Batch {
   Tensor chunks;        // [chunks, sizeof(ChunkInfo)] bytes
   Tensor chunk_of_row;  // [rows, 1] int32
+
+  bool operator==(const Batch&) const = default;
 };
 
 // State that gains a row every `stride` tokens. Within each page it lies at `offset`, as
@@ -93,7 +100,8 @@ struct Log {
   int64_t rows_per_page = 0;
   int64_t offset = 0;
 
-  explicit operator bool() const { return format.width > 0; }
+  constexpr explicit operator bool() const { return format.width > 0; }
+  bool operator==(const Log&) const = default;
 };
 
 // State of a fixed size: `rows` rows at `offset` in a sequence's carries.
@@ -101,6 +109,8 @@ struct Carry {
   RowFormat format;
   int64_t rows = 0;
   int64_t offset = 0;
+
+  bool operator==(const Carry&) const = default;
 };
 
 // The latest rows of a sequence. Those of this step are in `fresh`, already in the ring's format.
@@ -109,7 +119,8 @@ struct History {
   Carry ring;
   Tensor fresh;
 
-  explicit operator bool() const { return static_cast<bool>(fresh); }
+  constexpr explicit operator bool() const { return static_cast<bool>(fresh); }
+  bool operator==(const History&) const = default;
 };
 
 }  // namespace longskim

@@ -2,6 +2,7 @@
 #include <cmath>
 
 #include "base/floats.h"
+#include "base/stored_values.h"
 #include "rig.h"
 
 namespace longskim {

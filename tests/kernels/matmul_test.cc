@@ -6,6 +6,7 @@
 
 #include "base/arithmetic.h"
 #include "base/floats.h"
+#include "base/stored_values.h"
 #include "rig.h"
 
 namespace longskim {

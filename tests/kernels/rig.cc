@@ -11,18 +11,9 @@ namespace {
 
 constexpr std::byte kPoison{0xFF};
 constexpr int64_t kGapBytes = 12;
+constexpr int64_t kAlignedGapBytes = 16;
 constexpr int64_t kPoisonWidth = 128;
 constexpr float kZeros[kPoisonWidth] = {};
-
-std::vector<KernelSet> tuned_sets() {
-  std::vector<KernelSet> sets;
-  for (const std::string& name : available_kernels()) {
-    if (name == "reference") continue;
-    sets.push_back({name, Precision::kExact});
-    sets.push_back({name, Precision::kFast});
-  }
-  return sets;
-}
 
 }  // namespace
 
@@ -31,10 +22,6 @@ std::ostream& operator<<(std::ostream& out, const KernelSet& set) {
   std::ranges::replace(name, '-', '_');
   return out << name << (set.precision == Precision::kFast ? "_fast" : "_exact");
 }
-
-INSTANTIATE_TEST_SUITE_P(, Tuned, testing::ValuesIn(tuned_sets()),
-                         testing::PrintToStringParamName());
-GTEST_ALLOW_UNINSTANTIATED_PARAMETERIZED_TEST(Tuned);
 
 Floats random_floats(Random& random, int64_t count, float spread) {
   Floats values(count);
@@ -90,7 +77,8 @@ testing::AssertionResult has_same_bits(const Floats& found, const Floats& expect
 }
 
 Rig::Rig(const KernelSet& kernels, int threads)
-    : backend_(make_backend(kernels.name, kernels.precision, threads, budget_)) {
+    : backend_(make_backend(kernels.name, kernels.precision, threads, budget_)),
+      on_gpu_(kernels.name == "cuda") {
   // A product packs its input into the workspace. With a pitch of 0, one row of NaN is any number.
   poison_ = {
       .weight = matrix({Storage::kF32, 1, kPoisonWidth, reinterpret_cast<const uint8_t*>(kZeros)}),
@@ -106,16 +94,19 @@ Address Rig::memory(int64_t bytes) {
 
 Tensor Rig::blank(int64_t rows, int64_t cols, Element element) {
   Tensor tensor = Tensor::dense(Address::kNull, element, rows, cols);
-  tensor.pitch += kGapBytes;
-  tensor.address = memory(4 + rows * tensor.pitch) + 4;
+  const int64_t skew = aligned_ ? 0 : 4;
+  tensor.pitch += aligned_ ? kAlignedGapBytes : kGapBytes;
+  tensor.address = memory(skew + rows * tensor.pitch) + skew;
   return tensor;
 }
 
 Tensor Rig::filled(Element element, int64_t cols, std::span<const std::byte> bytes) {
   const Tensor tensor = blank(std::ssize(bytes) / 4 / cols, cols, element);
+  std::vector<std::byte> spaced(tensor.rows * tensor.pitch, kPoison);
   for (int64_t row = 0; row < tensor.rows; ++row) {
-    backend_->upload(tensor.row_range(row, 1).address, bytes.subspan(row * 4 * cols, 4 * cols));
+    std::ranges::copy(bytes.subspan(row * 4 * cols, 4 * cols), &spaced[row * tensor.pitch]);
   }
+  backend_->upload(tensor.address, spaced);
   return tensor;
 }
 
@@ -176,7 +167,10 @@ void Rig::fill(Log log, Address page_table, const Floats& rows) {
 }
 
 void Rig::run(const Op& op) {
-  if (const int64_t bytes = backend_->workspace_bytes(op); bytes > 0) {
+  const int64_t bytes = backend_->workspace_bytes(op);
+  if (on_gpu_) {
+    backend_->reserve_workspace(bytes);
+  } else if (bytes > 0) {
     poison_.x.rows = poison_.out.rows = ceil_div(bytes, 4 * kPoisonWidth);
     backend_->reserve_workspace(std::max(bytes, backend_->workspace_bytes(poison_)));
     backend_->submit(poison_);
@@ -186,11 +180,12 @@ void Rig::run(const Op& op) {
 
 void Rig::download(const Tensor& tensor, std::span<std::byte> bytes) {
   const int64_t row_bytes = tensor.row_bytes();
-  std::vector<std::byte> gap(tensor.pitch - row_bytes);
+  std::vector<std::byte> spaced(tensor.rows * tensor.pitch);
+  backend_->download(tensor.address, spaced);
   for (int64_t row = 0; row < tensor.rows; ++row) {
-    const Address start = tensor.row_range(row, 1).address;
-    backend_->download(start, bytes.subspan(row * row_bytes, row_bytes));
-    backend_->download(start + row_bytes, gap);
+    const auto whole = std::span(spaced).subspan(row * tensor.pitch, tensor.pitch);
+    std::ranges::copy(whole.first(row_bytes), &bytes[row * row_bytes]);
+    const auto gap = whole.subspan(row_bytes);
     EXPECT_EQ(std::ranges::count(gap, kPoison), std::ssize(gap)) << "a write past row " << row;
   }
 }

@@ -56,6 +56,9 @@ class Rig {
   Tensor tensor(const Floats& values, int64_t cols);
   Tensor ids(const Ids& values, int64_t cols);
 
+  // From now on, rows of whole vectors are aligned, as they are in a model of real widths.
+  void align_rows() { aligned_ = true; }
+
   Weight matrix(const StoredMatrix& stored);
   Weight vector(const Floats& values, int64_t rows = 1);
 
@@ -67,7 +70,7 @@ class Rig {
   Address page_table(const std::vector<Address>& pages);
   void fill(Log log, Address page_table, const Floats& rows);
 
-  // The workspace is full of NaN when the op starts.
+  // On the CPU, the workspace is full of NaN when the op starts.
   void run(const Op& op);
 
   template <class T = float>
@@ -85,6 +88,8 @@ class Rig {
 
   Budget budget_{int64_t{1} << 30};
   std::unique_ptr<Backend> backend_;
+  const bool on_gpu_;
+  bool aligned_ = false;
   std::vector<std::unique_ptr<Allocation>> allocations_;
   int32_t weights_ = 0;
   ops::Matmul poison_;

@@ -5,11 +5,10 @@
 // saving, so those in rows.cc, routing.cc and state.cc allocate nothing.
 #pragma once
 
-#include <bit>
-#include <cmath>
-
+#include "base/stored_values.h"
 #include "kernels/host.h"
 #include "kernels/ops.h"
+#include "kernels/reference/scalars.h"
 
 namespace longskim::reference {
 
@@ -74,42 +73,5 @@ void run(const ops::DeltaRule& op, const Context& context, int64_t chunk_index);
 // attention.cc
 void run(const ops::Select& op, const Context& context, int64_t row);
 void run(const ops::Attend& op, const Context& context, int64_t row);
-
-// ---- Arithmetic that several of them use
-
-inline float sigmoid(float x) { return 1 / (1 + std::exp(-x)); }
-inline float softplus(float x) { return std::max(x, 0.0F) + std::log1p(std::exp(-std::fabs(x))); }
-
-inline float largest_size(const float* values, int64_t count) {
-  float largest = 0;
-  for (int64_t i = 0; i < count; ++i) largest = std::max(largest, std::fabs(values[i]));
-  return largest;
-}
-
-// Rounds a run of values to whole multiples, up to ±limit, of one scale.
-struct Quantizer {
-  float scale;
-  float inverse;
-
-  Quantizer(const float* values, int64_t count, float limit)
-      : scale(largest_size(values, count) / limit), inverse(scale > 0x1p-126F ? 1 / scale : 0) {}
-
-  int32_t code(float value) const { return static_cast<int32_t>(std::lrint(value * inverse)); }
-  float rounded(float value) const { return static_cast<float>(code(value)) * scale; }
-};
-
-// Highest first. Orders NaN too, so that a selection is well defined whatever the scores.
-inline uint64_t rank_key(float score, int64_t index) {
-  const auto bits = std::bit_cast<uint32_t>(score + 0.0F);  // adding zero turns -0 into +0
-  const uint32_t ordered = bits >> 31 ? ~bits : bits | 0x80000000;
-  return uint64_t{ordered} << 32 | ~static_cast<uint32_t>(index);
-}
-
-inline int32_t index_of(uint64_t rank_key) { return static_cast<int32_t>(~rank_key); }
-
-inline float score_of(uint64_t rank_key) {
-  const auto ordered = static_cast<uint32_t>(rank_key >> 32);
-  return std::bit_cast<float>(ordered >> 31 ? ordered & 0x7FFFFFFF : ~ordered);
-}
 
 }  // namespace longskim::reference

@@ -1,4 +1,6 @@
-#include "base/error.h"
+#include "base/check.h"
+
+#include <fmt/core.h>
 
 #include <cstdio>
 #include <cstdlib>

@@ -1,0 +1,47 @@
+// Loads that do not stall a thread, or do not disturb the caches. Addresses are aligned to the
+// size moved.
+#pragma once
+
+#include "kernels/cuda/instructions/grid.cuh"
+
+namespace longskim::cuda {
+
+// Starts to copy 4, 8 or 16 bytes into shared memory. If not `valid`, reads nothing and writes
+// zero.
+template <int kBytes>
+__device__ void copy_async(void* shared, const void* global, bool valid = true) {
+  const int read = valid ? kBytes : 0;
+  if constexpr (kBytes == 16) {
+    asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"(shared_address(shared)),
+                 "l"(global), "r"(read)
+                 : "memory");
+  } else {
+    asm volatile("cp.async.ca.shared.global [%0], [%1], %2, %3;" ::"r"(shared_address(shared)),
+                 "l"(global), "n"(kBytes), "r"(read)
+                 : "memory");
+  }
+}
+
+// Closes a group of this thread's copies.
+__device__ inline void commit_copies() { asm volatile("cp.async.commit_group;" ::: "memory"); }
+
+// Waits for all but this thread's latest kPending groups. Other threads need a barrier as well.
+template <int kPending>
+__device__ void await_copies() {
+  asm volatile("cp.async.wait_group %0;" ::"n"(kPending) : "memory");
+}
+
+// Sixteen bytes of a weight that is read once.
+__device__ inline uint4 load_streaming(const void* global) {
+  uint4 value;
+  asm volatile("ld.global.nc.L1::no_allocate.L2::256B.v4.u32 {%0, %1, %2, %3}, [%4];"
+               : "=r"(value.x), "=r"(value.y), "=r"(value.z), "=r"(value.w)
+               : "l"(global));
+  return value;
+}
+
+__device__ inline void prefetch_to_l2(const void* global) {
+  asm volatile("prefetch.global.L2 [%0];" ::"l"(global));
+}
+
+}  // namespace longskim::cuda

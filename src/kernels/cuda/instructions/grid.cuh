@@ -1,0 +1,49 @@
+// Shared memory, barriers, the clock, and the order of kernels.
+//
+// All inline PTX is in this folder. Each file has a twin in tests/cuda/emulator/.
+#pragma once
+
+#include <cuda_runtime.h>
+
+#include <cstdint>
+
+namespace longskim::cuda {
+
+__device__ inline void* shared_memory() {
+  extern __shared__ __align__(1024) uint8_t bytes[];
+  return bytes;
+}
+
+__device__ inline uint32_t shared_address(const void* pointer) {
+  return static_cast<uint32_t>(__cvta_generic_to_shared(pointer));
+}
+
+// Barrier `id`, from 1 to 15, opens when `threads` have called either of these.
+__device__ inline void barrier_wait(int id, int threads) {
+  asm volatile("bar.sync %0, %1;" ::"r"(id), "r"(threads) : "memory");
+}
+
+__device__ inline void barrier_arrive(int id, int threads) {
+  asm volatile("bar.arrive %0, %1;" ::"r"(id), "r"(threads) : "memory");
+}
+
+__device__ inline unsigned long long nanoseconds() {
+  unsigned long long now;
+  asm volatile("mov.u64 %0, %%globaltimer;" : "=l"(now));
+  return now;
+}
+
+// Before Hopper, kernels never overlap, and these do nothing.
+__device__ inline void wait_for_earlier_kernels() {
+#if __CUDA_ARCH__ >= 900
+  asm volatile("griddepcontrol.wait;" ::: "memory");
+#endif
+}
+
+__device__ inline void let_next_kernel_start() {
+#if __CUDA_ARCH__ >= 900
+  asm volatile("griddepcontrol.launch_dependents;");
+#endif
+}
+
+}  // namespace longskim::cuda
