@@ -1,33 +1,60 @@
 #include "kernels/cuda/op_queue.h"
 
+#include <algorithm>
+
 #include "kernels/op_stage.h"
 
 namespace longskim::cuda {
+namespace {
 
-OpQueue::OpQueue(const Target& target, cudaStream_t stream) : target_(target), stream_(stream) {
-  void* counters = nullptr;
-  check(cudaMalloc(&counters, 4 * Context::kCounters), "allocating counters");
-  counters_.reset(counters);
-  check(cudaMemsetAsync(counters, 0, 4 * Context::kCounters, stream), "clearing counters");
+// An op that writes more fills the GPU by itself, and for longer than it takes to start the next.
+constexpr int64_t kSmallOutputBytes = 4 << 20;
+
+Owned<void*, cudaFree> allocate(size_t bytes) {
+  void* memory = nullptr;
+  check(cudaMalloc(&memory, bytes), "allocating the queue's tables");
+  return Owned<void*, cudaFree>(memory);
+}
+
+void run_any(const Op& any, Context& context) {
+  std::visit(
+      [&](const auto& op) {
+        if constexpr (requires { run(op, context); }) {
+          run(op, context);
+        } else {
+          run_small(any, context);
+        }
+      },
+      any);
+}
+
+}  // namespace
+
+OpQueue::OpQueue(const Target& target, cudaStream_t stream)
+    : target_(target), stream_(stream), tallies_(allocate(sizeof(Tallies))), graphs_(stream) {
+  check(cudaMemsetAsync(tallies(), 0, sizeof(Tallies), stream), "clearing counters");
 }
 
 void OpQueue::bind(int32_t weight_id, const StoredMatrix& matrix) {
   flush();
+  graphs_.clear();
   if (weight_id >= std::ssize(weights_)) weights_.resize(weight_id + 1);
   weights_[weight_id] = matrix;
   device_weights_.reset();
 }
 
-void OpQueue::set_workspace(Address address, int64_t /*bytes*/) {
+void OpQueue::set_workspace(Address address, int64_t bytes) {
   flush();
+  graphs_.clear();
   workspace_ = address;
+  workspace_size_ = bytes;
 }
 
 int64_t OpQueue::workspace_bytes(const Op& any) const {
   return std::visit(
       [&](const auto& op) -> int64_t {
         if constexpr (requires { cuda::workspace_bytes(op, target_); }) {
-          return cuda::workspace_bytes(op, target_);
+          return round_up(cuda::workspace_bytes(op, target_), Workspace::kAlignment);
         }
         return 0;
       },
@@ -36,38 +63,99 @@ int64_t OpQueue::workspace_bytes(const Op& any) const {
 
 void OpQueue::flush() {
   if (held_.empty()) return;
-  if (!device_weights_ && !weights_.empty()) {
-    const size_t bytes = weights_.size() * sizeof(StoredMatrix);
-    void* table = nullptr;
-    check(cudaMalloc(&table, bytes), "allocating the table of weights");
-    device_weights_.reset(table);
-    check(cudaMemcpyAsync(table, weights_.data(), bytes, cudaMemcpyDefault, stream_), "copying");
-  }
-  launches_.clear();
-  for (const Op& any : held_) {
-    Context context{target_,
-                    weights_,
-                    static_cast<const StoredMatrix*>(device_weights_.get()),
-                    blas_,
-                    launches_,
-                    stage_of(any),
-                    Workspace(workspace_),
-                    static_cast<unsigned*>(counters_.get())};
-    std::visit(
-        [&](const auto& op) {
-          if constexpr (requires { run(op, context); }) {
-            run(op, context);
-          } else {
-            run_small(any, context);
-          }
-        },
-        any);
-    LONGSKIM_CHECK(context.workspace.used() <= workspace_bytes(any));
-  }
+  std::swap(held_, flushed_);
   held_.clear();
-  for (const auto& entry : launches_.entries()) launches_.start(entry, stream_, {});
+  if (graphs_.replay(flushed_)) return;
+  if (!device_weights_ && !weights_.empty()) upload_weight_table();
+  if (record(flushed_) && launches_.entries().size() > 1) {
+    graphs_.run(flushed_, [&] { start_recorded(target_.code >= 90); });
+  } else {
+    start_recorded(false);
+  }
 }
 
-StageTimes OpQueue::take_stage_times() { return {}; }
+void OpQueue::upload_weight_table() {
+  const size_t bytes = weights_.size() * sizeof(StoredMatrix);
+  device_weights_ = allocate(bytes);
+  check(cudaMemcpyAsync(device_weights_.get(), weights_.data(), bytes, cudaMemcpyDefault, stream_),
+        "copying the table of weights");
+}
+
+Context OpQueue::context(Stage stage, Address workspace, unsigned* counters) {
+  const auto* device_weights = static_cast<const StoredMatrix*>(device_weights_.get());
+  return {target_,   weights_, device_weights,       blas_,
+          launches_, stage,    Workspace(workspace), counters};
+}
+
+bool OpQueue::record(const std::vector<Op>& ops) {
+  launches_.clear();
+  schedule_.clear();
+  bool all_small = true;
+  int64_t workspace_used = 0;
+  int counter_set = 0;
+  for (const Op& op : ops) {
+    const int64_t most_bytes = workspace_bytes(op);
+    LONGSKIM_CHECK(most_bytes <= workspace_size_);
+    if (workspace_used + most_bytes > workspace_size_) workspace_used = 0;
+    const Address workspace = workspace_ + workspace_used;
+    unsigned* counters = tallies()->counters[counter_set++ % kCounterSets];
+
+    const size_t first = launches_.entries().size();
+    Context op_context = context(stage_of(op), workspace, counters);
+    run_any(op, op_context);
+    LONGSKIM_CHECK(op_context.workspace.used() <= most_bytes);
+    workspace_used += op_context.workspace.used();
+
+    Footprint footprint(op);
+    footprint.add_scratch(workspace, op_context.workspace.used());
+    footprint.add_scratch(static_cast<Address>(reinterpret_cast<uintptr_t>(counters)), 1);
+    const auto own = std::span(launches_.entries()).subspan(first);
+    const bool small = footprint.largest_output_bytes() <= kSmallOutputBytes &&
+                       std::ranges::all_of(own, &Launches::Entry::is_kernel);
+    schedule_.add(footprint, static_cast<int>(own.size()), small);
+    all_small = all_small && small;
+  }
+  return all_small;
+}
+
+// A wave's time goes to one stage, and ends when the next wave begins. So the last wave, if it is
+// worth timing, is followed by an empty kernel.
+void OpQueue::start_recorded(bool overlapped) {
+  const std::span<const Schedule::Slot> slots = schedule_.sorted();
+  const auto entry_of = [&](size_t slot) { return launches_.entries()[slots[slot].launch]; };
+  unsigned long long* running = nullptr;
+  for (size_t first = 0, end = 0; first < slots.size(); first = end) {
+    Stage stage = Stage::kOther;
+    for (; end < slots.size() && slots[end].wave == slots[first].wave; ++end) {
+      stage = std::min(stage, entry_of(end).stage);
+    }
+    const bool timed = end < slots.size() || stage != Stage::kOther;
+    for (size_t slot = first; slot < end; ++slot) {
+      Turn turn{.leads = !overlapped || slot == first, .early = overlapped && slot > 0};
+      if (slot == first && entry_of(slot).is_kernel) {
+        turn.ended_stage = running;
+        turn.begun_stage = running = timed ? &tallies()->clocks[static_cast<int>(stage)] : nullptr;
+      }
+      launches_.start(entry_of(slot), stream_, turn);
+    }
+  }
+  if (!running) return;
+  Context closing = context(Stage::kOther, Address::kNull, nullptr);
+  run_nothing(closing);
+  launches_.start(launches_.entries().back(), stream_,
+                  {.early = overlapped, .ended_stage = running});
+}
+
+StageTimes OpQueue::take_stage_times() {
+  decltype(Tallies::clocks) clocks;
+  const char* doing = "reading stage times";
+  check(cudaMemcpyAsync(clocks, tallies()->clocks, sizeof clocks, cudaMemcpyDefault, stream_),
+        doing);
+  check(cudaMemsetAsync(tallies()->clocks, 0, sizeof clocks, stream_), doing);
+  check(cudaStreamSynchronize(stream_), doing);
+  StageTimes times;
+  for (size_t i = 0; i < times.seconds.size(); ++i) times.seconds[i] = 1e-9 * clocks[i];
+  return times;
+}
 
 }  // namespace longskim::cuda

@@ -2,7 +2,9 @@
 #pragma once
 
 #include "kernels/cuda/blas.h"
+#include "kernels/cuda/graph_cache.h"
 #include "kernels/cuda/kernels.h"
+#include "kernels/cuda/schedule.h"
 
 namespace longskim::cuda {
 
@@ -11,7 +13,7 @@ class OpQueue {
   // The stream's device must be the current one, now and in every call.
   OpQueue(const Target& target, cudaStream_t stream);
 
-  // These two flush first.
+  // These two flush first, and forget every graph.
   void bind(int32_t weight_id, const StoredMatrix& matrix);
   void set_workspace(Address address, int64_t bytes);
 
@@ -24,14 +26,36 @@ class OpQueue {
   StageTimes take_stage_times();
 
  private:
+  // Ops that run at once need counters of their own, so they take these in turn.
+  static constexpr int kCounterSets = 32;
+
+  // In the GPU's memory. Kernels subtract the time from a stage's clock as it begins, and add the
+  // time as it ends.
+  struct Tallies {
+    unsigned long long clocks[kStageNames.size()];
+    unsigned counters[kCounterSets][Context::kCounters];
+  };
+
+  Tallies* tallies() const { return static_cast<Tallies*>(tallies_.get()); }
+  Context context(Stage stage, Address workspace, unsigned* counters);
+  void upload_weight_table();
+
+  // Returns whether all the ops are small ones, made of our own kernels.
+  bool record(const std::vector<Op>& ops);
+  void start_recorded(bool overlapped);
+
   const Target target_;
   cudaStream_t stream_;
   Blas blas_;
   std::vector<StoredMatrix> weights_;
-  Owned<void*, cudaFree> device_weights_, counters_;
+  Owned<void*, cudaFree> device_weights_, tallies_;
   Address workspace_ = Address::kNull;
-  std::vector<Op> held_;
+  int64_t workspace_size_ = 0;
+
+  std::vector<Op> held_, flushed_;
   Launches launches_;
+  Schedule schedule_;
+  GraphCache graphs_;
 };
 
 }  // namespace longskim::cuda
