@@ -145,12 +145,13 @@ struct Angles {
 
 enum class Pairing { kAdjacent, kSplit };  // (2i, 2i + 1), or (i, i + pairs)
 
-// Turns the last angles.cols values of each head, in place.
+// Turns the last angles.cols values of each head, or the first if `leading`, in place.
 struct Rotate {
   Tensor x, angles;
   int64_t head_width;
   Pairing pairing;
   bool inverse = false;
+  bool leading = false;
 
   bool operator==(const Rotate&) const = default;
 };
@@ -175,11 +176,16 @@ struct ScoreExperts {
   bool operator==(const ScoreExperts&) const = default;
 };
 
-// The k largest of scores + bias, ties to the lower id.
+// The k largest of scores + bias, ties to the lower id. The experts are cut into equal `groups`,
+// and only the `open_groups` whose two largest add up to the most may be chosen from.
 struct ChooseExperts {
   Tensor scores;
   Weight bias;
   Tensor choices;  // [rows, k] int32
+  int64_t groups = 1;
+  int64_t open_groups = 1;
+
+  static constexpr int64_t kMaxGroups = 32;
 
   bool operator==(const ChooseExperts&) const = default;
 };

@@ -149,7 +149,7 @@ void run(const ops::Rotate& op, const Context& /*context*/, int64_t row) {
   const float direction = op.inverse ? -1 : 1;
   const float* angles = row_of(op.angles, row);
   for (int64_t end = op.head_width; end <= op.x.cols; end += op.head_width) {
-    float* x = row_of(op.x, row) + end - 2 * pairs;
+    float* x = row_of(op.x, row) + end - (op.leading ? op.head_width : 2 * pairs);
     for (int64_t i = 0; i < pairs; ++i, x += step) {
       const float cos = angles[2 * i];
       const float sin = direction * angles[2 * i + 1];

@@ -21,6 +21,18 @@ LONGSKIM_ANYWHERE float largest_size(const float* values, int64_t count) {
   return largest;
 }
 
+// Of scores + bias.
+LONGSKIM_ANYWHERE float sum_of_two_largest(const float* scores, const float* bias, int64_t count) {
+  float first = -INFINITY;
+  float second = -INFINITY;
+  for (int64_t i = 0; i < count; ++i) {
+    const float value = scores[i] + bias[i];
+    second = std::max(second, std::min(first, value));
+    first = std::max(first, value);
+  }
+  return first + second;
+}
+
 // Rounds a run of values to whole multiples, up to ±limit, of one scale.
 struct Quantizer {
   float scale;
