@@ -56,6 +56,12 @@ void write_ids(const TensorEntry& entry, Random& random, const Write& write) {
   }
 }
 
+void write_fp8_codes(int64_t count, Random& random, const Write& write) {
+  write_picks<uint8_t>(count, random, write, [](int pick) {
+    return Fp8::encode(level({0, kFp8Spread}, pick));
+  });
+}
+
 // Two neighbouring powers of two, so that a scale read from the wrong block shows.
 void write_scales(int64_t count, float typical, Random& random, const Write& write) {
   write_picks<uint8_t>(count, random, write,
@@ -82,6 +88,10 @@ std::vector<NamedTensorHeader> released_tensors(const TensorEntry& entry) {
       return {{{"F8_E4M3", entry.shape}, name},
               {{"F8_E8M0", {ceil_div(rows, kFp8Block), ceil_div(cols, kFp8Block)}},
                block_scale_name(name)}};
+    case Release::kFp8FloatScales:
+      return {
+          {{"F8_E4M3", entry.shape}, name},
+          {{"F32", {ceil_div(rows, kFp8Block), ceil_div(cols, kFp8Block)}}, name + "_scale_inv"}};
     case Release::kFp4:
       return {{{"I8", {rows, cols / 2}}, name},
               {{"F8_E8M0", {rows, cols / kFp4Block}}, block_scale_name(name)}};
@@ -110,10 +120,13 @@ void write_random_tensors(const TensorEntry& entry, uint64_t seed, const Write& 
     case Release::kI64:
       return write_ids(entry, random, write);
     case Release::kFp8:
-      write_picks<uint8_t>(count, random, write, [](int pick) {
-        return Fp8::encode(level({0, kFp8Spread}, pick));
-      });
+      write_fp8_codes(count, random, write);
       return write_scales(parts[1].elements(), entry.typical.spread / kFp8Spread, random, write);
+    case Release::kFp8FloatScales:
+      write_fp8_codes(count, random, write);
+      return write_picks<float>(parts[1].elements(), random, write, [&](int pick) {
+        return entry.typical.spread / kFp8Spread * level({1, 0.2F}, pick);
+      });
     case Release::kFp4:
     case Release::kPackedFp4:
       write_picks<uint8_t>(count, random, write, [](int pick) { return pick; });

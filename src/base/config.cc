@@ -104,6 +104,20 @@ std::vector<int64_t> Config::integers(std::string_view key, int64_t min, int64_t
   return values;
 }
 
+std::vector<std::string> Config::texts(std::string_view key, int64_t count,
+                                       std::initializer_list<std::string_view> allowed) const {
+  const Json* list = find(key);
+  if (!list) return {};
+  const auto is_allowed = [&](const Json& value) {
+    return value.is_string() && std::ranges::count(allowed, value.get<std::string>()) > 0;
+  };
+  if (!list->is_array() || std::ssize(*list) < count ||
+      !std::all_of(list->begin(), list->end(), is_allowed)) {
+    refuse(key, fmt::format("a list of {}, each {}", count, fmt::join(allowed, " or ")));
+  }
+  return {list->begin(), list->begin() + count};
+}
+
 bool Config::is_absent_or(std::string_view key, std::string_view json) const {
   const Json* value = find(key);
   return !value || *value == Json::parse(json);

@@ -40,6 +40,10 @@ class Config {
   // A list of integers. A lone integer is a list of one, and an absent key an empty list.
   std::vector<int64_t> integers(std::string_view key, int64_t min, int64_t max) const;
 
+  // A list of at least `count` strings, each one of `allowed`, cut to that length. Empty if absent.
+  std::vector<std::string> texts(std::string_view key, int64_t count,
+                                 std::initializer_list<std::string_view> allowed) const;
+
   // `json` is a value written as JSON.
   bool is_absent_or(std::string_view key, std::string_view json) const;
 

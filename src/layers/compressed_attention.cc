@@ -21,7 +21,8 @@ Tensor CompressedAttention::operator()(Step& step, const Tensor& x) const {
   Tensor selection;
   if (sparse) {
     const Tensor keys = sparse->compressor(step, x, rotary);
-    selection = sparse->indexer.select(step, x, query_latent, keys, &rotation);
+    selection = step.tensor(x.rows, sparse->indexer.top_k, Element::kI32);
+    sparse->indexer.select(step, x, query_latent, keys, &rotation, selection);
   }
 
   const Tensor mixed = step.tensor(x.rows, queries.cols);

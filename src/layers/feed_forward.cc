@@ -15,7 +15,7 @@ Routing route(Step& step, const Router& router, int layer, const Tensor& x,
   if (router.experts_of_token) {
     step.run(ops::Lookup{router.experts_of_token, token_ids, choices});
   } else {
-    step.run(ops::ChooseExperts{scores, router.bias, choices});
+    step.run(ops::ChooseExperts{scores, router.bias, choices, router.groups, router.open_groups});
   }
   step.announce(Choice::kExperts, layer, choices);
   const Tensor shares = step.tensor(x.rows, router.experts_per_token);

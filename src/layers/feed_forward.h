@@ -20,6 +20,8 @@ struct Router {
   int64_t experts_per_token;
   float scale;
   bool normalize;
+  int64_t groups = 1;  // as in ops::ChooseExperts
+  int64_t open_groups = 1;
 };
 
 struct MixtureOfExperts {

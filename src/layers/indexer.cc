@@ -2,10 +2,10 @@
 
 namespace longskim {
 
-Tensor Indexer::select(Step& step, const Tensor& x, const Tensor& query_latent,
-                       const Tensor& new_keys, const Rotation* rotation) const {
+void Indexer::select(Step& step, const Tensor& x, const Tensor& query_latent,
+                     const Tensor& new_keys, const Rotation* rotation,
+                     const Tensor& selection) const {
   const int64_t width = keys.format.width;
-  const Tensor selection = step.tensor(x.rows, top_k, Element::kI32);
   const Step::Scope scope(step);
   const Tensor queries = step.project(query, query_latent);
   if (rotation) rotation->apply(step, queries, width);
@@ -17,7 +17,6 @@ Tensor Indexer::select(Step& step, const Tensor& x, const Tensor& query_latent,
   step.run(ops::Append{step.batch(), new_keys, keys});
   step.run(ops::Select{step.batch(), queries, step.project(head_weights, x), keys, selection});
   step.announce(Choice::kKeys, layer, selection);
-  return selection;
 }
 
 }  // namespace longskim

@@ -13,10 +13,11 @@ struct Indexer {
   Log keys;
   int64_t top_k;
 
-  // Files this step's keys, [rows, width], and returns a selection. `rotation` is optional, and
-  // turns the queries. The papers scale scores by a positive constant, which selects nothing else.
-  Tensor select(Step& step, const Tensor& x, const Tensor& query_latent, const Tensor& new_keys,
-                const Rotation* rotation) const;
+  // Files this step's keys, [rows, width], and writes a selection, [rows, top_k].
+  // `rotation` is optional, and turns the queries. The papers scale scores by a positive constant,
+  // which selects nothing else.
+  void select(Step& step, const Tensor& x, const Tensor& query_latent, const Tensor& new_keys,
+              const Rotation* rotation, const Tensor& selection) const;
 };
 
 }  // namespace longskim

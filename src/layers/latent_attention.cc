@@ -1,10 +1,9 @@
 #include "layers/latent_attention.h"
 
-#include <cmath>
-
 namespace longskim {
 
-Tensor TokenIndexer::select(Step& step, const Tensor& x, const Tensor& query_latent) const {
+void TokenIndexer::select(Step& step, const Tensor& x, const Tensor& query_latent,
+                          const Tensor& selection) const {
   const Tensor keys = step.project(key, x);
   step.run(ops::Norm{.x = keys,
                      .out = keys,
@@ -13,10 +12,13 @@ Tensor TokenIndexer::select(Step& step, const Tensor& x, const Tensor& query_lat
                      .weight = norm_weight,
                      .bias = norm_bias,
                      .center = true});
-  return indexer.select(step, x, query_latent, keys, nullptr);
+  if (!rotary) return indexer.select(step, x, query_latent, keys, nullptr, selection);
+  const Rotation rotation(step, *rotary);
+  rotation.apply(step, keys, keys.cols);
+  indexer.select(step, x, query_latent, keys, &rotation, selection);
 }
 
-Tensor LatentAttention::operator()(Step& step, const Tensor& x) const {
+Tensor LatentAttention::operator()(Step& step, const Tensor& x, Tensor selection) const {
   const int64_t latent_width = expand.cols;
   const int64_t row_width = rows.format.width;
   const int64_t shared_width = row_width - latent_width;
@@ -24,24 +26,34 @@ Tensor LatentAttention::operator()(Step& step, const Tensor& x) const {
 
   const Tensor new_rows = step.project(latent, x);
   latent_norm.in_place(step, new_rows.columns(0, latent_width));
-  step.run(ops::Append{step.batch(), new_rows, rows});
-
   const Tensor query_latent = query_down ? query_norm(step, step.project(query_down, x)) : x;
   const Tensor queries = step.project(query, query_latent);
+  if (rotary) {
+    const Rotation rotation(step, *rotary);
+    rotation.apply(step, new_rows, row_width);
+    rotation.apply(step, queries, own_width + shared_width);
+  }
+  step.run(ops::Append{step.batch(), new_rows, rows});
+
   const Tensor absorbed = step.tensor(x.rows, heads * row_width);
   step.run(ops::MatmulTransposed{expand, queries, absorbed, heads, rows_per_head, own_width});
   step.run(ops::Copy{queries.reshaped(own_width + shared_width).columns(own_width, shared_width),
                      absorbed.reshaped(row_width).columns(latent_width, shared_width)});
+
+  if (sparse) {
+    if (!selection) selection = step.tensor(x.rows, sparse->indexer.top_k, Element::kI32);
+    sparse->select(step, x, query_latent, selection);
+  }
 
   const Tensor mixed = step.tensor(x.rows, heads * latent_width);
   step.run(ops::Attend{.batch = step.batch(),
                        .queries = absorbed,
                        .out = mixed,
                        .heads = heads,
-                       .scale = 1 / std::sqrt(static_cast<float>(own_width + shared_width)),
+                       .scale = scale,
                        .keys = rows,
                        .values = rows,
-                       .selection = sparse ? sparse->select(step, x, query_latent) : Tensor{}});
+                       .selection = selection});
 
   const Tensor values = step.tensor(x.rows, output.cols);
   step.run(ops::Matmul{.weight = expand,

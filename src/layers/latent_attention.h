@@ -14,14 +14,18 @@ struct TokenIndexer {
   Indexer indexer;
   Weight key, norm_weight, norm_bias;
   float eps;
+  std::optional<Rotary> rotary;
 
-  Tensor select(Step& step, const Tensor& x, const Tensor& query_latent) const;
+  void select(Step& step, const Tensor& x, const Tensor& query_latent,
+              const Tensor& selection) const;
 };
 
 struct LatentAttention {
   int64_t heads;
-  int64_t own_width;  // of a head's key, the part that comes from the latent
-  Weight query_down;  // optional, with query_norm
+  int64_t own_width;             // of a head's key, the part that comes from the latent
+  float scale;                   // of the scores
+  std::optional<Rotary> rotary;  // of the shared part
+  Weight query_down;             // optional, with query_norm
   RmsNorm query_norm;
   Weight query;   // [heads × (own_width + shared width), ...]
   Weight latent;  // gives a row of the log: the latent, then the key part that all heads share
@@ -32,7 +36,8 @@ struct LatentAttention {
   Log rows;
   std::optional<TokenIndexer> sparse;
 
-  Tensor operator()(Step& step, const Tensor& x) const;
+  // Layers that share a `selection` pass it in. One with an indexer writes it, and any reads it.
+  Tensor operator()(Step& step, const Tensor& x, Tensor selection = {}) const;
 };
 
 }  // namespace longskim

@@ -8,6 +8,7 @@ namespace longskim {
 struct Rotary {
   Weight frequencies;  // radians a position, for each pair
   ops::Pairing pairing = ops::Pairing::kAdjacent;
+  bool leading = false;  // whether it turns the first values of each head, not the last
 };
 
 // A rotary encoding at the positions of one step, each moved by `shift`.
@@ -15,21 +16,23 @@ class Rotation {
  public:
   Rotation(Step& step, const Rotary& rotary, int64_t shift = 0)
       : angles_(step.tensor(step.batch().chunk_of_row.rows, 2 * rotary.frequencies.cols)),
-        pairing_(rotary.pairing) {
+        rotary_(rotary) {
     step.run(ops::Angles{step.batch(), rotary.frequencies, angles_, shift});
   }
 
-  // Both work in place, on the last values of each head.
+  // Both work in place.
   void apply(Step& step, const Tensor& x, int64_t head_width) const {
-    step.run(ops::Rotate{x, angles_, head_width, pairing_});
+    step.run(
+        ops::Rotate{x, angles_, head_width, rotary_.pairing, /*inverse=*/false, rotary_.leading});
   }
   void undo(Step& step, const Tensor& x, int64_t head_width) const {
-    step.run(ops::Rotate{x, angles_, head_width, pairing_, /*inverse=*/true});
+    step.run(
+        ops::Rotate{x, angles_, head_width, rotary_.pairing, /*inverse=*/true, rotary_.leading});
   }
 
  private:
   Tensor angles_;
-  ops::Pairing pairing_;
+  Rotary rotary_;
 };
 
 }  // namespace longskim

@@ -48,6 +48,12 @@ std::vector<float> plain_frequencies(double theta, int64_t width) {
   return frequencies;
 }
 
+Config rope_settings(const Config& config) {
+  if (config.has("rope_scaling")) return config.section("rope_scaling");
+  if (config.has("rope_parameters")) return config.section("rope_parameters");
+  return Config::parse("{}", config.source());
+}
+
 std::string scaling_type(const Config& scaling) {
   return scaling.text("rope_type", scaling.text("type", "default"));
 }

@@ -11,7 +11,10 @@ namespace longskim {
 // theta^(-2i / width) for each of the width / 2 pairs.
 std::vector<float> plain_frequencies(double theta, int64_t width);
 
-// `scaling` is a config's rope_scaling or rope_parameters.
+// A config's rope_scaling, or the rope_parameters that transformers 5 writes with the base inside,
+// or else an empty section. That is what `scaling` means below.
+Config rope_settings(const Config& config);
+
 std::string scaling_type(const Config& scaling);
 std::vector<float> scaled_frequencies(double theta, int64_t width, const Config& scaling);
 

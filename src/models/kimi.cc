@@ -4,6 +4,7 @@
 // K3 adds Attention Residuals, output gates, a bounded decay, experts in a latent space and a
 // capped activation. K3.1 is K3 plus an indexer. A config switches each on by naming it.
 #include <algorithm>
+#include <cmath>
 #include <variant>
 
 #include "base/arithmetic.h"
@@ -189,6 +190,7 @@ class Kimi final : public Model {
     LatentAttention attention{
         .heads = s.heads,
         .own_width = own,
+        .scale = 1 / std::sqrt(static_cast<float>(own + shared)),
         .query_down = low_rank ? t.matrix("q_a_proj", s.query_rank, s.width) : Weight{},
         .query_norm = {low_rank ? t.gains("q_a_layernorm", s.query_rank) : Weight{}, eps},
         .query = low_rank ? t.matrix("q_b_proj", s.heads * (own + shared), s.query_rank)

@@ -44,10 +44,7 @@ struct Settings {
   float eps = c.positive("rms_norm_eps", 1e-6);
   bool tied = c.flag("tie_word_embeddings");
   bool half = c.text("dtype", c.text("torch_dtype", "")) == "float16";
-  // transformers 5 writes rope_parameters, with the base inside.
-  Config rope = c.has("rope_scaling")      ? c.section("rope_scaling")
-                : c.has("rope_parameters") ? c.section("rope_parameters")
-                                           : Config::parse("{}", c.source());
+  Config rope = rope_settings(c);
   double theta = rope.positive("rope_theta", c.positive("rope_theta", 10000));
 };
 

@@ -11,8 +11,15 @@ struct Family {
 };
 
 constexpr Family kFamilies[] = {
-    {"llama", make_llama},      {"qwen3", make_qwen3},  {"deepseek_v4", make_deepseek_v4},
-    {"kimi_linear", make_kimi}, {"kimi_k3", make_kimi}, {"kimi_k31", make_kimi},
+    {"llama", make_llama},
+    {"qwen3", make_qwen3},
+    {"deepseek_v3", make_deepseek_v3},
+    {"deepseek_v32", make_deepseek_v3},
+    {"glm_moe_dsa", make_deepseek_v3},
+    {"deepseek_v4", make_deepseek_v4},
+    {"kimi_linear", make_kimi},
+    {"kimi_k3", make_kimi},
+    {"kimi_k31", make_kimi},
 };
 
 // Which matrices are quantised is read from the checkpoint. This refuses the schemes whose bytes

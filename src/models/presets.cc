@@ -43,6 +43,51 @@ Config qwen3(PresetSize size) {
     "num_key_value_heads": 2, "head_dim": 48, "tie_word_embeddings": false})");
 }
 
+Config deepseek_v32(PresetSize size) {
+  const Config full = Config::parse(R"({
+    "model_type": "deepseek_v32", "architectures": ["DeepseekV32ForCausalLM"],
+    "vocab_size": 129280, "hidden_size": 7168, "num_hidden_layers": 61, "rms_norm_eps": 1e-6,
+    "max_position_embeddings": 163840, "num_attention_heads": 128, "q_lora_rank": 1536,
+    "kv_lora_rank": 512, "qk_nope_head_dim": 128, "qk_rope_head_dim": 64, "v_head_dim": 128,
+    "index_n_heads": 64, "index_head_dim": 128, "index_topk": 2048, "rope_theta": 10000,
+    "rope_scaling": {"type": "yarn", "factor": 40, "original_max_position_embeddings": 4096,
+                     "beta_fast": 32, "beta_slow": 1, "mscale": 1.0, "mscale_all_dim": 1.0},
+    "first_k_dense_replace": 3, "intermediate_size": 18432, "n_routed_experts": 256,
+    "num_experts_per_tok": 8, "n_group": 8, "topk_group": 4, "n_shared_experts": 1,
+    "moe_intermediate_size": 2048, "routed_scaling_factor": 2.5, "norm_topk_prob": true,
+    "quantization_config": {"quant_method": "fp8", "fmt": "e4m3", "scale_fmt": "ue8m0",
+                            "activation_scheme": "dynamic", "weight_block_size": [128, 128]}})",
+                                    "preset");
+  return sized(full, size,
+               R"({"num_hidden_layers": 2, "first_k_dense_replace": 0, "n_routed_experts": 64})",
+               R"({
+    "hidden_size": 136, "num_hidden_layers": 2, "num_attention_heads": 3, "q_lora_rank": 56,
+    "kv_lora_rank": 44, "qk_nope_head_dim": 24, "qk_rope_head_dim": 12, "v_head_dim": 28,
+    "index_n_heads": 6, "index_head_dim": 20, "index_topk": 48,
+    "rope_scaling": {"original_max_position_embeddings": 256}, "first_k_dense_replace": 1,
+    "intermediate_size": 200, "n_routed_experts": 12, "num_experts_per_tok": 3, "n_group": 4,
+    "topk_group": 2, "moe_intermediate_size": 72})");
+}
+
+Config glm_52(PresetSize size) {
+  const Config config = deepseek_v32(size).patched(R"({
+    "model_type": "glm_moe_dsa", "architectures": ["GlmMoeDsaForCausalLM"], "rms_norm_eps": 1e-5,
+    "max_position_embeddings": 1048576, "rope_theta": null, "rope_scaling": null,
+    "rope_parameters": {"rope_type": "default", "rope_theta": 8000000},
+    "indexer_rope_interleave": true, "n_group": 1, "topk_group": 1, "quantization_config": null})");
+  if (size == PresetSize::kTiny) {
+    return config.patched(R"({"num_hidden_layers": 4, "index_topk_pattern": "FFSS",
+                              "moe_intermediate_size": 32})");
+  }
+  return config
+      .patched(R"({
+        "vocab_size": 154880, "hidden_size": 6144, "num_attention_heads": 64, "q_lora_rank": 2048,
+        "qk_nope_head_dim": 192, "v_head_dim": 256, "index_n_heads": 32,
+        "index_skip_topk_offset": 3, "index_topk_freq": 4, "intermediate_size": 12288})")
+      .patched(size == PresetSize::kFull ? R"({"num_hidden_layers": 78})" : R"({
+        "num_hidden_layers": 4, "index_topk_pattern": "FSSS", "n_routed_experts": 32})");
+}
+
 // After the first two layers, 4 and 128 take turns.
 std::string compress_ratios(int first_two, int layers) {
   std::vector<int> ratios(2, first_two);
@@ -179,11 +224,13 @@ struct Preset {
 constexpr Preset kPresets[] = {
     {"llama", llama},
     {"qwen3", qwen3},
+    {"deepseek-v3.2", deepseek_v32},
     {"deepseek-v4-flash", deepseek_v4_flash},
     {"deepseek-v4-pro", deepseek_v4_pro},
     {"kimi-linear", kimi_linear},
     {"kimi-k3", kimi_k3},
     {"kimi-k3.1-pro", kimi_k31_pro},
+    {"glm-5.2", glm_52},
 };
 
 }  // namespace

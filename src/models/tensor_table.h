@@ -15,9 +15,10 @@ enum class Release {
   kF16,
   kF32,
   kI64,
-  kFp8,        // X.weight, with E8M0 X.scale
-  kFp4,        // X.weight as I8, with X.scale
-  kPackedFp4,  // X.weight_packed as U8, with X.weight_scale
+  kFp8,             // X.weight, with E8M0 X.scale
+  kFp8FloatScales,  // X.weight, with F32 X.weight_scale_inv
+  kFp4,             // X.weight as I8, with X.scale
+  kPackedFp4,       // X.weight_packed as U8, with X.weight_scale
 };
 
 // The mean and standard deviation of a tensor's values in a synthetic checkpoint.

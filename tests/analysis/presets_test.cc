@@ -70,9 +70,11 @@ TEST(Presets, StateHasTheVendorsWidths) {
 
 TEST(Presets, DeclareWhatTheReleasedConfigsDo) {
   if (!exists(outside_data())) GTEST_SKIP() << "no released configs beside the checkout";
-  for (const std::string name :
-       {"deepseek-v4-flash", "deepseek-v4-pro", "kimi-linear", "kimi-k3", "kimi-k3.1-pro"}) {
-    const std::string folder = name == "kimi-k3.1-pro" ? "kimi-k31-pro" : name;
+  for (const std::string name : {"deepseek-v4-flash", "deepseek-v4-pro", "kimi-linear", "kimi-k3",
+                                 "kimi-k3.1-pro", "deepseek-v3.2", "glm-5.2"}) {
+    const std::string folder = name == "kimi-k3.1-pro"   ? "kimi-k31-pro"
+                               : name == "deepseek-v3.2" ? "deepseek-v32"
+                                                         : name;
     const auto released =
         make_model(read_model_config(outside_data() / "models" / folder), Precision::kFast);
     const auto preset = preset_model(name, PresetSize::kFull);
@@ -92,8 +94,11 @@ TEST(Presets, SlicesFitAndSearchAsMuchAsTheWholeModel) {
   for (const std::string& name : preset_names()) {
     EXPECT_LT(released_bytes(*preset_model(name, PresetSize::kSlice)), 16'000'000'000) << name;
   }
-  const std::map<std::string, int> active = {
-      {"deepseek-v4-flash", 6}, {"deepseek-v4-pro", 6}, {"kimi-k3.1-pro", 16}};
+  const std::map<std::string, int> active = {{"deepseek-v4-flash", 6},
+                                             {"deepseek-v4-pro", 6},
+                                             {"kimi-k3.1-pro", 16},
+                                             {"deepseek-v3.2", 8},
+                                             {"glm-5.2", 8}};
   for (const auto& [name, experts] : active) {
     EXPECT_NEAR(keys_per_weight_byte(*preset_model(name, PresetSize::kSlice), experts) /
                     keys_per_weight_byte(*preset_model(name, PresetSize::kFull), experts),

@@ -6,6 +6,7 @@ from conftest import OUTSIDE_DATA
 from safetensors.numpy import load_file
 
 NAMES = ["llama", "qwen3", "deepseek-v4", "deepseek-v4-fp4", "kimi-linear", "kimi-k3", "kimi-k31"]
+NAMES += ["deepseek-v3", "deepseek-v32", "deepseek-v32-fp8", "glm-5.2"]
 
 
 @pytest.fixture(params=NAMES)

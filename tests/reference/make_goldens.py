@@ -29,11 +29,13 @@ GOLDENS = Path(__file__).resolve().parents[1] / "goldens"
 PRESETS = [
     "llama",
     "qwen3",
+    "deepseek-v3.2",
     "deepseek-v4-flash",
     "deepseek-v4-pro",
     "kimi-linear",
     "kimi-k3",
     "kimi-k3.1-pro",
+    "glm-5.2",
 ]
 TOKENS = 403  # past every top-k and window, a page of 256, and three groups of 128
 COLUMN_STRIDE = 16
@@ -71,9 +73,11 @@ def make_golden(checkpoint: Checkpoint, exact: Result) -> dict[str, Tensor]:
 def main() -> None:
     parser = argparse.ArgumentParser(description="Rewrites tests/goldens/.")
     parser.add_argument("program", type=Path, help="the built longskim")
-    program = parser.parse_args().program.resolve()
+    parser.add_argument("presets", nargs="*", default=PRESETS, help="by default, all")
+    arguments = parser.parse_args()
+    program = arguments.program.resolve()
     torch.set_num_threads(1)
-    for preset in PRESETS:
+    for preset in arguments.presets:
         with tempfile.TemporaryDirectory() as folder:
             subprocess.run([program, "synth", preset, "--out", folder], check=True)
             checkpoint = Checkpoint(Path(folder))

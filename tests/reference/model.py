@@ -65,12 +65,15 @@ class Model(ABC):
         self.choices[name] = chosen
         return chosen if self.forced is None else self.forced[name]
 
-    def choose(self, name: str, scores: Tensor, k: int) -> Tensor:
+    def best(self, name: str, scores: Tensor, k: int) -> Tensor:
         """The k best finite scores of each row. Ties go to the lower index."""
         ranked, order = scores.sort(dim=-1, descending=True, stable=True)
         self.margins[name] = margin(ranked, k)
         best = torch.zeros_like(scores, dtype=torch.bool).scatter(1, order[:, :k], True)
-        return self.record(name, best & scores.isfinite())
+        return best & scores.isfinite()
+
+    def choose(self, name: str, scores: Tensor, k: int) -> Tensor:
+        return self.record(name, self.best(name, scores, k))
 
     def choose_keys(
         self, layer: int, queries: Tensor, keys: Tensor, weights: Tensor, visible: Tensor, k: int

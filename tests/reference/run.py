@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from .checkpoint import Checkpoint
+from .deepseek_v3 import DeepseekV3
 from .deepseek_v4 import DeepseekV4
 from .kimi import Kimi
 from .llama import Llama
@@ -16,6 +17,9 @@ from .model import Model, Widths
 FAMILIES: dict[str, type[Model]] = {
     "llama": Llama,
     "qwen3": Llama,
+    "deepseek_v3": DeepseekV3,
+    "deepseek_v32": DeepseekV3,
+    "glm_moe_dsa": DeepseekV3,
     "deepseek_v4": DeepseekV4,
     "kimi_linear": Kimi,  # as the text_config of K3 and K3.1 says too
 }

@@ -1,0 +1,248 @@
+// DeepSeek V3, V3.2 and GLM 5.2: one decoder, with latent attention and then experts in each layer.
+//
+// V3 attends to every earlier token. V3.2 adds an indexer to each layer. GLM has one in every
+// fourth layer only, and the layers after it read their own rows at the positions that it chose.
+#include <cmath>
+
+#include "layers/feed_forward.h"
+#include "layers/latent_attention.h"
+#include "models/families.h"
+#include "models/frequencies.h"
+
+namespace longskim {
+namespace {
+
+struct Settings {
+  explicit Settings(const Config& config) : c(config) {
+    c.require("hidden_act", {R"("silu")"});
+    c.require("attention_bias", {"false"});
+    c.require("scoring_func", {R"("sigmoid")"});
+    c.require("topk_method", {R"("noaux_tc")"});
+    c.require("moe_layer_freq", {"1"});
+    c.require("moe_router_dtype", {R"("float32")"});
+    c.require("rope_interleave", {"true"});
+    if (rotary_width % 2 != 0) c.refuse("qk_rope_head_dim", "an even number");
+    if (experts % groups != 0 || (groups > 1 && experts / groups < 2)) {
+      c.refuse("n_group", "a divisor of n_routed_experts that leaves two or more in a group");
+    }
+    const auto kinds = c.texts("mlp_layer_types", layers, {"dense", "sparse"});
+    for (int64_t layer = 0; layer < std::ssize(kinds); ++layer) {
+      if ((kinds[layer] == "dense") == (layer < dense_layers)) continue;
+      c.refuse("mlp_layer_types", "dense for the first first_k_dense_replace layers only");
+    }
+  }
+
+  // Three ways to say it, of which the first that is present counts.
+  std::vector<bool> layers_with_indexers() const {
+    std::vector<bool> own(layers);
+    if (c.text("model_type") == "deepseek_v3") return own;
+    const auto kinds = c.texts("indexer_types", layers, {"full", "shared"});
+    const std::string pattern = c.text("index_topk_pattern", "");
+    if (!pattern.empty() &&
+        (std::ssize(pattern) < layers || pattern.find_first_not_of("FS") != std::string::npos)) {
+      c.refuse("index_topk_pattern", "F or S for each layer");
+    }
+    const int64_t offset = c.integer("index_skip_topk_offset", 0, Model::kMaxLayers, 2);
+    const int64_t period = c.integer("index_topk_freq", 1, Model::kMaxLayers, 1);
+    for (int64_t i = 0; i < layers; ++i) {
+      own[i] = !kinds.empty()     ? kinds[i] == "full"
+               : !pattern.empty() ? pattern[i] == 'F'
+                                  : std::max<int64_t>(i - offset + 1, 0) % period == 0;
+    }
+    if (own[0]) return own;
+    c.refuse(!kinds.empty()     ? "indexer_types"
+             : !pattern.empty() ? "index_topk_pattern"
+                                : "index_skip_topk_offset",
+             "a value that gives the first layer an indexer");
+  }
+
+  // YaRN lengthens whole queries and keys, not just their rotated parts.
+  float score_scale() const {
+    double gain = 1;
+    if (scaling_type(rope) == "yarn") {
+      rope.require("attention_factor", {"1"});
+      const double strength = rope.positive("mscale_all_dim");
+      if (rope.number("mscale") != strength) rope.refuse("mscale", "the same as mscale_all_dim");
+      gain += 0.1 * strength * std::log(std::max(rope.positive("factor"), 1.0));
+    }
+    return gain * gain / std::sqrt(own_width + rotary_width);
+  }
+
+  Config c;
+  int64_t width = c.size("hidden_size");
+  int64_t layers = c.integer("num_hidden_layers", 1, Model::kMaxLayers);
+  float eps = c.positive("rms_norm_eps");
+
+  int64_t heads = c.integer("num_attention_heads", 1, Model::kMaxHeads);
+  int64_t query_rank = c.size("q_lora_rank", 0);
+  int64_t own_width = c.size("qk_nope_head_dim");
+  int64_t rotary_width = c.size("qk_rope_head_dim");
+  Config rope = rope_settings(c);
+  std::vector<bool> has_indexer = layers_with_indexers();
+
+  int64_t dense_layers = c.integer("first_k_dense_replace", 0, Model::kMaxLayers);
+  int64_t experts = c.integer("n_routed_experts", 1, Model::kMaxExperts);
+  int64_t groups = c.integer("n_group", 1, ops::ChooseExperts::kMaxGroups, 1);
+  int64_t open_groups = c.integer("topk_group", 1, groups, 1);
+
+  bool fp8 = c.has("quantization_config");
+  Release large = fp8 ? Release::kFp8FloatScales : Release::kBf16;
+  Release fine = fp8 ? Release::kF32 : Release::kBf16;
+};
+
+class DeepseekV3 final : public Model {
+ public:
+  DeepseekV3(const Settings& s, Precision precision) : Model(precision) {
+    vocabulary_ = s.c.size("vocab_size");
+    context_limit_ = s.c.integer("max_position_embeddings", 1, kMaxContext);
+    const TensorScope top(tensors_);
+    for (int64_t i = 0; i < s.c.integer("num_nextn_predict_layers", 0, kMaxLayers, 0); ++i) {
+      tensors_.skipped.push_back("model.layers." + std::to_string(s.layers + i) + ".");
+    }
+    if (s.has_indexer[0]) top_k_ = s.c.size("index_topk");
+
+    const double theta = s.rope.positive("rope_theta", s.c.positive("rope_theta", 10000));
+    const Rotary rotary{top.computed(scaled_frequencies(
+        theta, s.rotary_width, s.rope.patched(R"({"mscale": null, "mscale_all_dim": null})")))};
+    const auto norm = [&](const TensorScope& t, const char* stem) {
+      return RmsNorm{t.released_as(s.fine).gains(stem, s.width), s.eps};
+    };
+
+    embedding_ = top.embedding("model.embed_tokens", vocabulary_, s.width);
+    for (int i = 0; i < s.layers; ++i) {
+      const TensorScope t = top.layer("model.layers.", i);
+      Layer& layer = layers_.emplace_back();
+      layer.attention_norm = norm(t, "input_layernorm");
+      layer.attention = attention(s, t.under("self_attn."), i, rotary);
+      layer.feed_forward_norm = norm(t, "post_attention_layernorm");
+      if (i < s.dense_layers) {
+        layer.dense = feed_forward(s, t.under("mlp."), s.c.size("intermediate_size"));
+      } else {
+        layer.experts = experts(s, t.under("mlp."), i);
+      }
+    }
+    final_norm_ = norm(top, "model.norm");
+    const bool tied = s.c.flag("tie_word_embeddings");
+    head_ = tied ? embedding_ : top.matrix("lm_head", vocabulary_, s.width);
+  }
+
+  Tensor forward(Step& step, const Tensor& token_ids) const override {
+    const Tensor residual = step.lookup(embedding_, token_ids);
+    // Each indexer writes over the last one's.
+    const Tensor selection = step.tensor(token_ids.rows, top_k_, Element::kI32);
+    for (const Layer& layer : layers_) {
+      const Step::Scope scope(step);
+      Tensor x = layer.attention_norm(step, residual);
+      step.run(ops::Add{layer.attention(step, x, selection), residual});
+      x = layer.feed_forward_norm(step, residual);
+      step.run(ops::Add{layer.experts ? (*layer.experts)(step, x, token_ids) : layer.dense(step, x),
+                        residual});
+    }
+    return residual;
+  }
+
+  Tensor logits(Step& step, const Tensor& residual) const override {
+    return step.project(head_, final_norm_(step, residual));
+  }
+
+ private:
+  struct Layer {
+    RmsNorm attention_norm;
+    LatentAttention attention;
+    RmsNorm feed_forward_norm;
+    FeedForward dense;
+    std::optional<MixtureOfExperts> experts;
+  };
+
+  LatentAttention attention(const Settings& s, const TensorScope& scope, int layer,
+                            const Rotary& rotary) {
+    const TensorScope t = scope.released_as(s.large);
+    const TensorScope fine = scope.released_as(s.fine);
+    const int64_t latent = s.c.size("kv_lora_rank");
+    const int64_t value = s.c.size("v_head_dim");
+    const int64_t all_queries = s.heads * (s.own_width + s.rotary_width);
+    const bool low_rank = s.query_rank > 0;
+    LatentAttention attention{
+        .heads = s.heads,
+        .own_width = s.own_width,
+        .scale = s.score_scale(),
+        .rotary = rotary,
+        .query_down = low_rank ? t.matrix("q_a_proj", s.query_rank, s.width) : Weight{},
+        .query_norm = {low_rank ? fine.gains("q_a_layernorm", s.query_rank) : Weight{}, s.eps},
+        .query = low_rank ? t.matrix("q_b_proj", all_queries, s.query_rank)
+                          : t.matrix("q_proj", all_queries, s.width),
+        .latent = t.matrix("kv_a_proj_with_mqa", latent + s.rotary_width, s.width),
+        .latent_norm = {fine.gains("kv_a_layernorm", latent), s.eps},
+        .expand = t.matrix("kv_b_proj", s.heads * (s.own_width + value), latent),
+        .output = t.matrix("o_proj", s.width, s.heads * value),
+        .rows = state_.log(stored_as({RowEncoding::kBf16, latent + s.rotary_width}))};
+    if (s.has_indexer[layer]) attention.sparse = indexer(s, scope.under("indexer."), layer, rotary);
+    return attention;
+  }
+
+  TokenIndexer indexer(const Settings& s, const TensorScope& t, int layer, Rotary rotary) {
+    const int64_t heads = s.c.integer("index_n_heads", 1, kMaxHeads);
+    const int64_t key_width = s.c.integer("index_head_dim", s.rotary_width, Config::kMaxSize);
+    const TensorScope large = t.released_as(s.large);
+    const TensorScope fine = t.released_as(s.fine);
+    // V3.2 pairs the indexer's values differently from attention's. With the wrong pairs a model
+    // stays fluent, and is only worse beyond top-k tokens.
+    if (!s.c.flag("indexer_rope_interleave")) rotary.pairing = ops::Pairing::kSplit;
+    rotary.leading = true;
+    return {.indexer = {.layer = layer,
+                        .query = large.matrix("wq_b", heads * key_width, s.c.size("q_lora_rank")),
+                        .head_weights = t.matrix("weights_proj", heads, s.width),
+                        .keys = state_.log(stored_as({RowEncoding::kInt8, key_width})),
+                        .top_k = top_k_},
+            .key = large.matrix("wk", key_width, s.width),
+            .norm_weight = fine.gains("k_norm", key_width),
+            .norm_bias = fine.values("k_norm.bias", {key_width}, {0, 0.2F}),
+            .eps = 1e-6F,
+            .rotary = rotary};
+  }
+
+  static FeedForward feed_forward(const Settings& s, const TensorScope& scope, int64_t hidden) {
+    const TensorScope t = scope.released_as(s.large);
+    return {.gate = t.matrix("gate_proj", hidden, s.width),
+            .up = t.matrix("up_proj", hidden, s.width),
+            .down = t.matrix("down_proj", s.width, hidden)};
+  }
+
+  static MixtureOfExperts experts(const Settings& s, const TensorScope& t, int layer) {
+    const int64_t hidden = s.c.size("moe_intermediate_size");
+    const int64_t candidates = s.experts / s.groups * s.open_groups;
+    const TensorScope routed = t.under("experts.").released_as(s.large);
+    MixtureOfExperts experts{
+        .layer = layer,
+        .router = {.weight = t.matrix("gate", s.experts, s.width),
+                   .bias = t.released_as(Release::kF32)
+                               .values("gate.e_score_correction_bias", {s.experts}, {0, 0.05F}),
+                   .scoring = ops::Scoring::kSigmoid,
+                   .experts_per_token = s.c.integer("num_experts_per_tok", 1, candidates),
+                   .scale = static_cast<float>(s.c.positive("routed_scaling_factor")),
+                   .normalize = s.c.flag("norm_topk_prob", true),
+                   .groups = s.groups,
+                   .open_groups = s.open_groups},
+        .routed = {.gate = routed.experts(s.experts, "gate_proj", hidden, s.width),
+                   .up = routed.experts(s.experts, "up_proj", hidden, s.width),
+                   .down = routed.experts(s.experts, "down_proj", s.width, hidden)}};
+    if (const int64_t shared = s.c.integer("n_shared_experts", 0, kMaxExperts, 0); shared > 0) {
+      experts.shared = feed_forward(s, t.under("shared_experts."), shared * hidden);
+    }
+    return experts;
+  }
+
+  int64_t top_k_ = 0;  // with no indexers
+  Weight embedding_;
+  std::vector<Layer> layers_;
+  RmsNorm final_norm_;
+  Weight head_;
+};
+
+}  // namespace
+
+std::unique_ptr<Model> make_deepseek_v3(const Config& config, Precision precision) {
+  return std::make_unique<DeepseekV3>(Settings(config), precision);
+}
+
+}  // namespace longskim

@@ -1,0 +1,104 @@
+"""DeepSeek V3, V3.2 and GLM 5.2. Attention builds each head's keys and values."""
+
+import math
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from .formats import round_integers
+from .model import Model, causal_mask
+from .rotary import frequencies, rotate_halves, rotate_tail, scaling_type
+
+
+class DeepseekV3(Model):
+    def scaling(self) -> dict[str, float]:
+        return self.c.get("rope_scaling") or self.c.get("rope_parameters") or {}
+
+    def omega(self) -> Tensor:
+        theta = self.scaling().get("rope_theta") or self.c["rope_theta"]
+        return frequencies(theta, self.c["qk_rope_head_dim"], self.scaling())
+
+    def has_indexer(self, layer: int) -> bool:
+        return f"model.layers.{layer}.self_attn.indexer.wk.weight" in self.w
+
+    def select(self, layer: int, x: Tensor, query_latent: Tensor) -> Tensor:
+        c, p = self.c, f"model.layers.{layer}.self_attn.indexer."
+        rotate = rotate_tail if c.get("indexer_rope_interleave") else rotate_halves
+
+        def rotate_start(heads: Tensor) -> Tensor:
+            start, rest = heads.tensor_split([c["qk_rope_head_dim"]], -1)
+            return torch.cat([rotate(start, torch.arange(len(x)), self.omega()), rest], -1)
+
+        queries = self.linear(p + "wq_b", query_latent).unflatten(1, (-1, c["index_head_dim"]))
+        keys = self.linear(p + "wk", x)
+        keys = self.norm(p + "k_norm", keys - keys.mean(-1, keepdim=True), 1e-6)
+        keys = rotate_start(keys + self.w[p + "k_norm.bias"])
+        if self.fast:
+            keys = round_integers(keys)
+        weights, visible = self.linear(p + "weights_proj", x), causal_mask(len(x))
+        return self.choose_keys(
+            layer, rotate_start(queries), keys, weights, visible, c["index_topk"]
+        )
+
+    def attention(self, layer: int, x: Tensor, visible: Tensor) -> tuple[Tensor, Tensor]:
+        """Takes the keys that the layer before read, and gives those that this one did."""
+        c, p, positions = self.c, f"model.layers.{layer}.self_attn.", torch.arange(len(x))
+        heads, own, shared = c["num_attention_heads"], c["qk_nope_head_dim"], c["qk_rope_head_dim"]
+        query_latent = self.norm(p + "q_a_layernorm", self.linear(p + "q_a_proj", x))
+        q = self.linear(p + "q_b_proj", query_latent).view(len(x), heads, -1)
+        q_own, q_shared = rotate_tail(q, positions, self.omega()).split([own, shared], -1)
+
+        rows = rotate_tail(self.linear(p + "kv_a_proj_with_mqa", x), positions, self.omega())
+        latent, k_shared = rows.split([c["kv_lora_rank"], shared], -1)
+        latent = self.stored_as_bf16(self.norm(p + "kv_a_layernorm", latent))
+        expand = self.w[p + "kv_b_proj.weight"].unflatten(0, (heads, -1))
+        to_key, to_value = expand.split([own, c["v_head_dim"]], 1)
+
+        scores = torch.einsum("thd,shd->hts", q_own, torch.einsum("hdc,sc->shd", to_key, latent))
+        scores += torch.einsum("thd,sd->hts", q_shared, self.stored_as_bf16(k_shared))
+        if scaling_type(yarn := self.scaling()) == "yarn":
+            scores *= (1 + 0.1 * yarn["mscale_all_dim"] * math.log(yarn["factor"])) ** 2
+        if self.has_indexer(layer):
+            visible = self.select(layer, x, query_latent)
+        shares = (scores / math.sqrt(own + shared)).where(visible, -math.inf).softmax(-1)
+        mixed = self.input_to(p + "kv_b_proj", shares @ latent)
+        out = torch.einsum("htc,hdc->thd", mixed, to_value).flatten(1)
+        return self.linear(p + "o_proj", out), visible
+
+    def feed_forward(self, p: str, x: Tensor) -> Tensor:
+        hidden = F.silu(self.linear(p + "gate_proj", x)) * self.linear(p + "up_proj", x)
+        return self.linear(p + "down_proj", hidden)
+
+    def experts(self, layer: int, x: Tensor) -> Tensor:
+        c, p = self.c, f"model.layers.{layer}.mlp."
+        scores = self.unrounded_linear(p + "gate", x).sigmoid()
+        ranks = scores + self.w[p + "gate.e_score_correction_bias"]
+        if c["n_group"] > 1:
+            groups = ranks.unflatten(1, (c["n_group"], -1))
+            kept = self.best(f"groups.{layer}", groups.topk(2).values.sum(-1), c["topk_group"])
+            ranks = groups.where(kept[..., None], -math.inf).flatten(1)
+        chosen = self.choose(f"experts.{layer}", ranks, c["num_experts_per_tok"])
+        shares = scores * chosen
+        if c["norm_topk_prob"]:
+            shares = shares / shares.sum(-1, keepdim=True)
+        y = self.feed_forward(p + "shared_experts.", x)
+        for e, rows in enumerate(chosen.T):
+            out = self.feed_forward(f"{p}experts.{e}.", x[rows])
+            y[rows] += c["routed_scaling_factor"] * shares[rows, e, None] * out
+        return y
+
+    def logits(self, ids: Tensor) -> Tensor:
+        residual = self.w["model.embed_tokens.weight"][ids]
+        visible = causal_mask(len(ids))
+        for layer in range(self.c["num_hidden_layers"]):
+            p = f"model.layers.{layer}."
+            x = self.norm(p + "input_layernorm", residual)
+            out, visible = self.attention(layer, x, visible)
+            residual = residual + out
+            x = self.norm(p + "post_attention_layernorm", residual)
+            if layer < self.c["first_k_dense_replace"]:
+                residual = residual + self.feed_forward(p + "mlp.", x)
+            else:
+                residual = residual + self.experts(layer, x)
+        return self.linear("lm_head", self.norm("model.norm", residual))
