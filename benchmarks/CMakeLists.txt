@@ -7,3 +7,6 @@ endif()
 file(GLOB gpu_sources CONFIGURE_DEPENDS gpu/*.cc)
 add_executable(gpu_kernels ${gpu_sources})
 target_link_libraries(gpu_kernels PRIVATE longskim_kernels benchmark::benchmark_main)
+
+add_executable(gpu_slices gpu/slices/main.cc gpu/slices/traffic.cc)
+target_link_libraries(gpu_slices PRIVATE longskim_analysis)

@@ -164,8 +164,9 @@ BenchReport run_bench(const std::filesystem::path& folder, EngineOptions engine_
   engine.budget().claim(engine.sequences() * engine.model().state().sequence_bytes(longest),
                         "the deepest --depth");
   engine.weights().preload();
-  // Touches the scratch memory and wakes the threads before anything counts.
-  bench.measure(0, 0, std::min<int64_t>(options.prefill, 16), std::min<int64_t>(options.decode, 1));
+  // Before anything counts: touches the scratch memory, wakes the threads, and lets a GPU record
+  // the decoding step, which it does on seeing it twice.
+  bench.measure(0, 0, std::min<int64_t>(options.prefill, 16), std::min<int64_t>(options.decode, 3));
 
   BenchReport report{engine.backend().description(), engine.weights().mapped_bytes()};
   for (const int64_t depth : options.depths)

@@ -2,9 +2,14 @@
 
 #include <nlohmann/json.hpp>
 
+#include <atomic>
+#include <future>
+#include <mutex>
+
 #include "analysis/random_tensors.h"
 #include "base/console.h"
 #include "base/interrupt.h"
+#include "base/machine.h"
 #include "base/units.h"
 #include "checkpoint/checkpoint.h"
 #include "models/model.h"
@@ -58,6 +63,37 @@ void prepare_folder(const fs::path& folder, int64_t bytes) {
   }
 }
 
+std::string shard_name(size_t index, size_t count) {
+  return count == 1 ? kSingleShardName
+                    : fmt::format("model-{:05}-of-{:05}.safetensors", index + 1, count);
+}
+
+// A shard at a time on each core.
+void write_shards(const std::vector<Shard>& shards, int64_t total_bytes, uint64_t seed,
+                  const fs::path& folder) {
+  std::mutex progress_mutex;
+  ProgressBar progress("Writing", ProgressBar::Unit::kBytes, total_bytes);
+  int64_t written = 0;
+  std::atomic<size_t> next = 0;
+  const auto write_some = [&] {
+    for (size_t i = next++; i < shards.size(); i = next++) {
+      SafetensorsWriter writer(folder / shard_name(i, shards.size()), shards[i].tensors);
+      for (const TensorEntry* entry : shards[i].entries) {
+        write_random_tensors(*entry, seed, [&](std::span<const std::byte> bytes) {
+          throw_if_interrupted();
+          writer.append(bytes);
+          const std::lock_guard lock(progress_mutex);
+          progress.update(written += std::ssize(bytes));
+        });
+      }
+      writer.finish();
+    }
+  };
+  std::vector<std::future<void>> writers(std::min<size_t>(shards.size(), usable_cores()));
+  for (auto& writer : writers) writer = std::async(std::launch::async, write_some);
+  for (auto& writer : writers) writer.get();
+}
+
 }  // namespace
 
 void synthesize(const Config& config, uint64_t seed, const fs::path& folder, int64_t shard_bytes) {
@@ -71,25 +107,13 @@ void synthesize(const Config& config, uint64_t seed, const fs::path& folder, int
              config.patched(fmt::format(R"({{"{}": {}}})", kSeedKey, seed)).dump());
   write_byte_tokenizer(folder, config.text("model_type"));
 
-  ProgressBar progress("Writing", ProgressBar::Unit::kBytes, total);
-  int64_t written = 0;
   Json index = {{"metadata", {{"total_size", total}}}};
   for (size_t i = 0; i < shards.size(); ++i) {
-    const std::string name =
-        shards.size() == 1 ? kSingleShardName
-                           : fmt::format("model-{:05}-of-{:05}.safetensors", i + 1, shards.size());
-    SafetensorsWriter writer(folder / name, shards[i].tensors);
-    for (const TensorEntry* entry : shards[i].entries) {
-      write_random_tensors(*entry, seed, [&](std::span<const std::byte> bytes) {
-        throw_if_interrupted();
-        writer.append(bytes);
-        progress.update(written += std::ssize(bytes));
-      });
+    for (const NamedTensorHeader& tensor : shards[i].tensors) {
+      index["weight_map"][tensor.name] = shard_name(i, shards.size());
     }
-    writer.finish();
-    for (const NamedTensorHeader& tensor : shards[i].tensors)
-      index["weight_map"][tensor.name] = name;
   }
+  write_shards(shards, total, seed, folder);
   if (shards.size() > 1) write_file(folder / kShardIndexName, index.dump(2) + "\n");
 }
 
