@@ -46,7 +46,9 @@ def objection(source: str, header: str) -> str | None:
 
 
 def faults(root: Path) -> Iterator[str]:
-    for path in sorted(path for kind in ("h", "cc", "cuh", "cu") for path in root.rglob(f"*.{kind}")):
+    for path in sorted(
+        path for kind in ("h", "cc", "cuh", "cu") for path in root.rglob(f"*.{kind}")
+    ):
         source = path.relative_to(root).as_posix()
         for header in re.findall(r'^\s*#\s*include\s*"(.+?)"', path.read_text("utf-8"), re.M):
             if reason := objection(source, header):

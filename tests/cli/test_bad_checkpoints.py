@@ -9,6 +9,8 @@ import pytest
 from checkpoints import edit_config, join, read_tensors, shard, split, write_tensors
 from safetensors.numpy import save_file
 
+YARN = dict(type="yarn", factor=40, original_max_position_embeddings=256, mscale_all_dim=1)
+
 
 class Subject:
     def __init__(self, longskim, root, preset):
@@ -177,7 +179,7 @@ def test_nan_weight_fails_and_writes_nothing(model):
         ("qwen3", {"rope_scaling": {"factor": 4}}, ["rope_scaling.factor is 4"]),
         ("qwen3", {"rms_norm_eps": 1e300}, ["rms_norm_eps", "float32"]),
         ("deepseek-v3.2", {"n_group": 5}, ["n_group is 5", "divisor"]),
-        ("deepseek-v3.2", {"rope_scaling": {"mscale": 0.7}}, ["rope_scaling.mscale is 0.7"]),
+        ("deepseek-v3.2", {"rope_scaling": YARN | {"mscale": 0.7}}, ["mscale is 0.7"]),
         ("glm-5.2", {"index_topk_pattern": "SFFF"}, ["index_topk_pattern", "first layer"]),
         ("glm-5.2", {"indexer_types": ["full"]}, ["indexer_types", "a list of 4"]),
         ("glm-5.2", {"mlp_layer_types": ["sparse"] * 4}, ["mlp_layer_types"]),

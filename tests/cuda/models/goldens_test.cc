@@ -83,7 +83,8 @@ TEST_P(GpuFixture, ExactHasTheSameLogits) {
 
 INSTANTIATE_TEST_SUITE_P(, GpuFixture,
                          testing::Values("llama", "qwen3", "deepseek-v4", "deepseek-v4-fp4",
-                                         "kimi-linear", "kimi-k3", "kimi-k31"),
+                                         "kimi-linear", "kimi-k3", "kimi-k31", "deepseek-v3",
+                                         "deepseek-v32", "deepseek-v32-fp8", "glm-5.2"),
                          case_name);
 
 }  // namespace

@@ -21,6 +21,9 @@ constexpr Variant kVariants[] = {
     {"deepseek-v4-flash", R"({"hidden_size": 256, "q_lora_rank": 128, "o_lora_rank": 32,
                               "index_topk": 64, "n_routed_experts": 16,
                               "moe_intermediate_size": 128})"},
+    {"deepseek-v3.2", R"({"num_hidden_layers": 1, "hidden_size": 256, "q_lora_rank": 128,
+                          "num_attention_heads": 64, "index_topk": 128, "n_routed_experts": 16,
+                          "num_experts_per_tok": 4, "moe_intermediate_size": 128})"},
     {"kimi-k3.1-pro", R"({"text_config": {
         "hidden_size": 256, "q_lora_rank": 128, "num_attention_heads": 32,
         "linear_attn_config": {"num_heads": 2}, "dsa_config": {"index_topk": 128},
