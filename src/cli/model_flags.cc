@@ -13,7 +13,7 @@ void ModelFlags::declare(Flags& flags) {
              "The longest sequence. By default the model's limit, or the most that fits in memory");
   flags.size("--memory", engine_.memory, 1, int64_t{1} << 50,
              "Bytes for weights, state and scratch, as in 24G. By default, 90% of RAM");
-  flags.choice("--device", device_, {"auto", "cpu"}, "Where the model runs");
+  flags.choice("--device", device_, {"auto", "cpu", "cuda"}, "Where the model runs");
   std::vector<std::string> kernels = available_kernels();
   kernels.insert(kernels.begin(), "auto");
   flags.choice("--kernels", engine_.kernels, kernels,
@@ -26,6 +26,7 @@ std::filesystem::path ModelFlags::folder() const { return locate_model(model_, d
 EngineOptions ModelFlags::engine_options() const {
   EngineOptions options = engine_;
   options.precision = precision_ == "exact" ? Precision::kExact : Precision::kFast;
+  options.device = device_ == "cuda" ? DeviceChoice::kCuda : DeviceChoice::kCpu;
   return options;
 }
 

@@ -11,8 +11,9 @@ Engine::Engine(const std::filesystem::path& folder, const EngineOptions& options
       checkpoint_(folder),
       weights_(model_->tensors(), checkpoint_),
       budget_(options.memory.value_or(usable_memory() / 10 * 9)),
-      backend_(make_backend(options.kernels, options.precision,
-                            options.threads ? *options.threads : usable_cores(), budget_)),
+      backend_(make_backend(options.device == DeviceChoice::kCuda ? "cuda" : options.kernels,
+                            options.precision, options.threads ? *options.threads : usable_cores(),
+                            budget_)),
       sequences_(options.sequences) {
   const std::string config = (folder / "config.json").string();
   const int64_t limit = model_->context_limit();

@@ -10,6 +10,8 @@
 
 namespace longskim {
 
+enum class DeviceChoice { kAuto, kCpu, kCuda };
+
 struct EngineOptions {
   Precision precision = Precision::kFast;
   std::string kernels = "auto";
@@ -18,6 +20,8 @@ struct EngineOptions {
   std::optional<int64_t> context;  // by default, the model's limit or else the most that fits
   int64_t sequences = 1;           // how many may be that long at once
   StepLimits step{.rows = 512};
+  DeviceChoice device = DeviceChoice::kCpu;
+  std::optional<int64_t> gpu_memory;  // for each GPU; by default, most of what is free
 };
 
 class Engine {
