@@ -1,3 +1,4 @@
+#include "kernels/reference/activations.h"
 #include "kernels/reference/reference.h"
 
 namespace longskim::reference {
@@ -23,7 +24,7 @@ void run(const ops::Decay& op, const Context& context, int64_t row) {
   for (int64_t i = 0; i < op.x.cols; ++i) {
     const float z = x[i] + context.vector(op.bias)[i];
     const float rate = std::exp(context.vector(op.log_rate)[i / (op.x.cols / op.heads)]);
-    x[i] = std::exp(op.lower_bound != 0 ? op.lower_bound * sigmoid(rate * z) : -rate * softplus(z));
+    x[i] = decay(z, rate, op.lower_bound);
   }
 }
 

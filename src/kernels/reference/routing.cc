@@ -1,3 +1,4 @@
+#include "kernels/reference/activations.h"
 #include "kernels/reference/reference.h"
 
 namespace longskim::reference {
@@ -24,9 +25,7 @@ uint32_t open_groups(const ops::ChooseExperts& op, const float* scores, const fl
 }  // namespace
 
 void run(const ops::ScoreExperts& op, const Context& /*context*/, int64_t row) {
-  for (float& x : std::span(row_of(op.x, row), op.x.cols)) {
-    x = op.scoring == ops::Scoring::kSigmoid ? sigmoid(x) : std::sqrt(softplus(x));
-  }
+  for (float& x : std::span(row_of(op.x, row), op.x.cols)) x = expert_score(op.scoring, x);
 }
 
 void run(const ops::ChooseExperts& op, const Context& context, int64_t row) {

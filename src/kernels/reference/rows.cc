@@ -1,28 +1,13 @@
 // Ops that work within one row.
 #include <cstring>
 
+#include "kernels/reference/activations.h"
 #include "kernels/reference/reference.h"
 
 namespace longskim::reference {
 namespace {
 
 using host::row_of;
-
-float activate(const Activation& activation, float gate, float value) {
-  const float gate_limit = activation.gate_limit;
-  const float value_limit = activation.value_limit;
-  switch (activation.kind) {
-    case Activation::Kind::kSigmoid:
-      return sigmoid(gate) * value;
-    case Activation::Kind::kSilu:
-      gate = std::min(gate, gate_limit);
-      return gate * sigmoid(gate) * std::clamp(value, -value_limit, value_limit);
-    case Activation::Kind::kSitu:
-      return gate_limit * std::tanh(gate / gate_limit) * sigmoid(gate) * value_limit *
-             std::tanh(value / value_limit);
-  }
-  return NAN;
-}
 
 // Divides `count` values, `step` apart, by their sum plus eps.
 void normalize(float* values, int64_t count, int64_t step, float eps) {

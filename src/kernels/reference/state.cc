@@ -1,7 +1,7 @@
 // Rounding rows to their stored width, filing them, and pooling them.
 #include <cstring>
 
-#include "base/floats.h"
+#include "kernels/reference/block_scales.h"
 #include "kernels/reference/reference.h"
 
 namespace longskim::reference {
@@ -19,13 +19,12 @@ void encode_int8(const float* values, int64_t count, uint8_t* row) {
   store_unaligned(row + count, quantizer.scale);
 }
 
-// The floor of 1e-4 and the power-of-two scales are DeepSeek's.
 void encode_fp8(const RowFormat& format, const float* values, uint8_t* row) {
   const int64_t narrow = format.width - format.tail;
   uint8_t* scales = row + narrow + 2 * format.tail;
   for (int64_t first = 0; first < narrow; first += kFp8Run, ++scales) {
     const int64_t count = std::min(kFp8Run, narrow - first);
-    *scales = e8m0_at_least(std::max(largest_size(values + first, count), 1e-4F) / 448);
+    *scales = fp8_scale(largest_size(values + first, count));
     for (int64_t i = first; i < first + count; ++i) {
       row[i] = Fp8::encode(values[i] / from_e8m0(*scales));
     }
@@ -34,12 +33,10 @@ void encode_fp8(const RowFormat& format, const float* values, uint8_t* row) {
 }
 
 void encode_fp4(const float* values, int64_t count, uint8_t* row) {
-  constexpr int kSmallestScale = 2;  // half of it is still a normal float32
-  const int floor =
-      std::max(e8m0_at_least(largest_size(values, count) / 6) - kFp4ScaleSpread, kSmallestScale);
+  const float largest = largest_size(values, count);
   uint8_t* scales = row + count / 2;
   for (int64_t first = 0; first < count; first += kFp4Block, ++scales) {
-    *scales = std::max<int>(floor, e8m0_at_least(largest_size(values + first, kFp4Block) / 6));
+    *scales = fp4_scale(largest_size(values + first, kFp4Block), largest);
     const float scale = from_e8m0(*scales);
     for (int64_t i = first; i < first + kFp4Block; i += 2) {
       row[i / 2] = Fp4::encode(values[i] / scale) | Fp4::encode(values[i + 1] / scale) << 4;
