@@ -29,6 +29,8 @@ struct Reply {
   int64_t reused_tokens = 0;     // of the prompt: those whose state was already there
   int64_t prefilled_tokens = 0;  // of the prompt, the reused ones included
   std::vector<TokenId> tokens;   // without the stop token
+  int64_t drafted_tokens = 0;
+  int64_t accepted_drafts = 0;
   std::optional<Finish> finish;
   std::string error;  // for kFailed
 };

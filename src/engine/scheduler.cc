@@ -54,11 +54,25 @@ void Scheduler::admit() {
     });
     slot.sequence.rewind_to(slot.reusable_for(prompt));
     slot.tokens = prompt;
+    slot.lookup.reset();
     slot.sampler.emplace(job.request.sampling, engine_.model().vocabulary(), prompt);
     job.reply->reused_tokens = job.reply->prefilled_tokens = slot.sequence.position();
     slot.job = std::move(job);
     running_.push_back(&slot);
   }
+}
+
+void Scheduler::draft(Slot& slot, const StepLimits& room) {
+  const Job& job = *slot.job;
+  const int64_t others = std::ssize(running_) - std::ssize(batch_) - 1;  // each keeps a row
+  const int64_t rows = std::min(
+      {engine_.runner().limits().tentative_rows / engine_.sequences(), room.tentative_rows,
+       room.rows - others, room.logit_rows - others, engine_.context() - slot.sequence.position(),
+       job.request.max_tokens.value_or(INT64_MAX) - std::ssize(job.reply->tokens)});
+  slot.drafted.assign(1, slot.tokens.back());
+  if (rows <= 1) return;
+  if (!slot.lookup) slot.lookup.emplace();
+  slot.lookup->draft(slot.tokens, rows - 1, draft_cost_.share(), slot.drafted);
 }
 
 void Scheduler::fill_batch() {
@@ -68,14 +82,22 @@ void Scheduler::fill_batch() {
   for (const bool decoding : {true, false}) {
     for (Slot* slot : running_) {
       if ((slot->pending() == 1) != decoding || room.rows == 0 || room.logit_rows == 0) continue;
-      const int64_t rows = std::min(slot->pending(), room.rows);
-      const int64_t logit_rows = rows == slot->pending() ? 1 : 0;
-      batch_.push_back({&slot->sequence,
-                        std::span(slot->tokens).subspan(slot->sequence.position(), rows),
-                        logit_rows});
+      Chunk chunk{&slot->sequence};
+      if (decoding) {
+        draft(*slot, room);
+        chunk.tokens = slot->drafted;
+        chunk.logit_rows = std::ssize(chunk.tokens);
+        chunk.tentative = chunk.logit_rows > 1;
+      } else {
+        const int64_t rows = std::min(slot->pending(), room.rows);
+        chunk.tokens = std::span(slot->tokens).subspan(slot->sequence.position(), rows);
+        chunk.logit_rows = rows == slot->pending() ? 1 : 0;
+      }
+      batch_.push_back(chunk);
       batch_slots_.push_back(slot);
-      room.rows -= rows;
-      room.logit_rows -= logit_rows;
+      room.rows -= std::ssize(chunk.tokens);
+      room.logit_rows -= chunk.logit_rows;
+      if (chunk.tentative) room.tentative_rows -= chunk.logit_rows;
     }
   }
 }
@@ -84,34 +106,62 @@ bool Scheduler::step() {
   admit();
   fill_batch();
   if (batch_.empty()) return false;
-  Runner& runner = engine_.runner();
-  runner.forward(batch_);
-  runner.commit();
-  int64_t logit_row = 0;
+  const Stopwatch watch;
+  engine_.runner().forward(batch_);
+  accepted_.clear();
+  int64_t rows = 0;
+  int64_t logit_rows = 0;
+  for (size_t i = 0; i < batch_.size(); ++i) {
+    accepted_.push_back(answer(*batch_slots_[i], batch_[i], logit_rows));
+    rows += std::ssize(batch_[i].tokens);
+    logit_rows += batch_[i].logit_rows;
+  }
+  engine_.runner().commit(accepted_);
+  if (rows == logit_rows) {
+    draft_cost_.record(std::ssize(batch_), rows - std::ssize(batch_), watch.seconds());
+  }
+
   for (Slot* slot : batch_slots_) {
-    slot->job->reply->prefilled_tokens =
-        std::min<int64_t>(slot->sequence.position(), std::ssize(slot->job->request.prompt));
-    if (slot->pending() == 0) advance(*slot, runner.logits(logit_row++));
+    Reply& reply = *slot->job->reply;
+    const int64_t prompt_tokens = std::ssize(slot->job->request.prompt);
+    reply.prefilled_tokens = std::min(slot->sequence.position(), prompt_tokens);
+    const auto new_tokens = reply.tokens.begin() + (std::ssize(slot->tokens) - prompt_tokens);
+    slot->tokens.insert(slot->tokens.end(), new_tokens, reply.tokens.end());
+    if (slot->ending) finish(*slot, *slot->ending);
   }
   return true;
 }
 
-void Scheduler::advance(Slot& slot, std::span<const float> logits) {
+int64_t Scheduler::answer(Slot& slot, const Chunk& chunk, int64_t first_logit_row) {
+  Reply& reply = *slot.job->reply;
+  const int64_t rows = std::ssize(chunk.tokens);
+  slot.ending.reset();
+  if (chunk.logit_rows == 0) return rows;
+  reply.drafted_tokens += chunk.logit_rows - 1;
+  for (int64_t row = first_logit_row, fed = rows - chunk.logit_rows + 1;; ++row, ++fed) {
+    slot.ending = add_token(slot, engine_.runner().logits(row), slot.sequence.position() + fed);
+    if (slot.ending || fed == rows || reply.tokens.back() != chunk.tokens[fed]) return fed;
+    ++reply.accepted_drafts;
+  }
+}
+
+std::optional<Finish> Scheduler::add_token(Slot& slot, std::span<const float> logits,
+                                           int64_t position) {
   const Request& request = slot.job->request;
   Reply& reply = *slot.job->reply;
-  if (request.max_tokens == 0) return finish(slot, Finish::kMaxTokens);
+  if (request.max_tokens == 0) return Finish::kMaxTokens;
   TokenId token = 0;
   try {
-    token = slot.sampler->sample(logits, slot.sequence.position());
+    token = slot.sampler->sample(logits, position);
   } catch (const Error& error) {
     reply.error = error.what();
-    return finish(slot, Finish::kFailed);
+    return Finish::kFailed;
   }
-  if (std::ranges::count(request.stop_tokens, token) > 0) return finish(slot, Finish::kStopToken);
+  if (std::ranges::count(request.stop_tokens, token) > 0) return Finish::kStopToken;
   reply.tokens.push_back(token);
-  slot.tokens.push_back(token);
-  if (std::ssize(reply.tokens) == request.max_tokens) return finish(slot, Finish::kMaxTokens);
-  if (slot.sequence.position() == engine_.context()) finish(slot, Finish::kContextFull);
+  if (std::ssize(reply.tokens) == request.max_tokens) return Finish::kMaxTokens;
+  if (position == engine_.context()) return Finish::kContextFull;
+  return {};
 }
 
 }  // namespace longskim

@@ -1,10 +1,14 @@
 // Serves requests side by side. Each step is one batch: a token for every reply in progress, and
 // as much of the waiting prompts as the rest of the chunk holds.
+//
+// Where the engine has room for tentative rows, a reply's token is followed by a draft. Each token
+// is sampled as it would have been alone, and the draft is kept as far as it agrees.
 #pragma once
 
 #include <deque>
 #include <memory>
 
+#include "engine/drafts.h"
 #include "engine/engine.h"
 #include "engine/request.h"
 
@@ -35,6 +39,9 @@ class Scheduler {
     std::vector<TokenId> tokens;  // those from the sequence's position on are still to be fed
     std::optional<Job> job;
     std::optional<Sampler> sampler;
+    std::optional<LookupDrafter> lookup;
+    std::vector<TokenId> drafted;  // the one token to be fed, and then the guesses
+    std::optional<Finish> ending;  // once the step in progress is committed
 
     int64_t pending() const { return std::ssize(tokens) - sequence.position(); }
     int64_t reusable_for(std::span<const TokenId> prompt) const;
@@ -42,7 +49,11 @@ class Scheduler {
 
   void admit();
   void fill_batch();
-  void advance(Slot& slot, std::span<const float> logits);
+  void draft(Slot& slot, const StepLimits& room);
+
+  // Samples from a chunk's logits, and returns how many of its tokens stand.
+  int64_t answer(Slot& slot, const Chunk& chunk, int64_t first_logit_row);
+  std::optional<Finish> add_token(Slot& slot, std::span<const float> logits, int64_t position);
   static void finish(Slot& slot, Finish why);
 
   Engine& engine_;
@@ -51,6 +62,8 @@ class Scheduler {
   std::vector<Slot*> running_;  // oldest request first
   std::vector<Chunk> batch_;
   std::vector<Slot*> batch_slots_;
+  std::vector<int64_t> accepted_;
+  DraftCost draft_cost_;
 };
 
 }  // namespace longskim
