@@ -147,6 +147,7 @@ BenchReport run_bench(const std::filesystem::path& folder, EngineOptions engine_
   if (timed == 0) throw BadInput("--prefill and --decode are both 0, expected something to time");
   engine_options.step.rows = std::max(engine_options.step.rows, engine_options.sequences);
   engine_options.step.logit_rows = engine_options.sequences;
+  engine_options.step.tentative_rows = 0;
   Engine engine(folder, engine_options);
 
   const int64_t limit = engine_options.context.value_or(engine.model().context_limit());

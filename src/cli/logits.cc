@@ -44,6 +44,7 @@ int write_logits(const Arguments& arguments) {
   const int64_t count = std::ssize(ids);
   EngineOptions options = arguments.model.engine_options();
   options.step.rows = options.step.logit_rows = std::min(options.step.rows, count);
+  options.step.tentative_rows = 0;
   const std::filesystem::path folder = arguments.model.folder();
   Engine engine(folder, options);
   engine.check_length(count, arguments.ids);

@@ -13,6 +13,8 @@ void ModelFlags::declare(Flags& flags) {
              "The longest sequence. By default the model's limit, or the most that fits in memory");
   flags.size("--memory", engine_.memory, 1, int64_t{1} << 50,
              "Bytes for weights, state and scratch, as in 24G. By default, 90% of RAM");
+  flags.size("--draft", draft_, 0, 64,
+             "The most tokens to guess ahead in one step of a reply. 0 turns guessing off");
   flags.choice("--device", device_, {"auto", "cpu", "cuda"}, "Where the model runs");
   std::vector<std::string> kernels = available_kernels();
   kernels.insert(kernels.begin(), "auto");
@@ -27,6 +29,7 @@ EngineOptions ModelFlags::engine_options() const {
   EngineOptions options = engine_;
   options.precision = precision_ == "exact" ? Precision::kExact : Precision::kFast;
   options.device = device_ == "cuda" ? DeviceChoice::kCuda : DeviceChoice::kCpu;
+  if (draft_ > 0) options.step.tentative_rows = options.step.logit_rows = draft_ + 1;
   return options;
 }
 
