@@ -1,0 +1,34 @@
+// The twin of src/kernels/cuda/instructions/grid.cuh.
+#pragma once
+
+#include <cuda_runtime.h>
+
+#include <cstdint>
+#include <ctime>
+
+namespace longskim::cuda {
+
+inline void* shared_memory() { return emulator::block_memory(); }
+
+inline uint32_t shared_address(const void* pointer) {
+  if (!emulator::in_block_memory(pointer, 0)) emulator::fail("an address is outside shared memory");
+  return static_cast<const std::byte*>(pointer) - emulator::block_memory();
+}
+
+inline void barrier_wait(int id, int threads) { emulator::arrive_at_barrier(id, threads, true); }
+
+inline void barrier_arrive(int id, int threads) {
+  __syncwarp();  // a warp arrives as one, so no lane can come twice before another comes once
+  emulator::arrive_at_barrier(id, threads, false);
+}
+
+inline unsigned long long nanoseconds() {
+  timespec now{};
+  clock_gettime(CLOCK_MONOTONIC, &now);
+  return now.tv_sec * 1'000'000'000ull + now.tv_nsec;
+}
+
+inline void wait_for_earlier_kernels() {}
+inline void let_next_kernel_start() { emulator::note_inputs_awaited(); }
+
+}  // namespace longskim::cuda

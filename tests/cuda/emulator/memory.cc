@@ -1,0 +1,180 @@
+// Allocations have their exact size, so that AddressSanitizer sees the first byte past them.
+#include <algorithm>
+#include <cstdlib>
+#include <map>
+#include <vector>
+
+#include "cuda/emulator/devices.h"
+#include "cuda/emulator/streams.h"
+
+namespace longskim::emulator {
+namespace {
+
+// Where memory is, if not on a device.
+constexpr int kPinned = -1;
+constexpr int kRegistered = -2;
+constexpr int kPageable = -3;
+
+constexpr size_t kAlignment = 256;
+constexpr size_t kMostBytesFilled = 256 << 20;  // so that a huge allocation costs nothing
+
+struct Region {
+  size_t bytes;
+  int place;
+};
+
+auto& regions = *new std::map<const std::byte*, Region>;
+size_t used_bytes[kDevices];
+
+const std::byte* bytes_at(const void* memory) { return static_cast<const std::byte*>(memory); }
+
+struct Extent {
+  int place;
+  bool valid;  // false if it runs off the end of its region
+};
+
+Extent locate(const void* start, size_t bytes) {
+  auto found = regions.upper_bound(bytes_at(start));
+  if (found == regions.begin()) return {kPageable, true};
+  const auto& [first, region] = *--found;
+  const size_t offset = bytes_at(start) - first;
+  if (offset >= region.bytes) return {kPageable, true};
+  return {region.place, bytes <= region.bytes - offset};
+}
+
+cudaError_t allocate(void** memory, size_t bytes, int place) {
+  const auto lock = lock_runtime();
+  if (this_thread_captures()) return refuse(cudaErrorStreamCaptureUnsupported);
+  *memory = nullptr;
+  if (bytes == 0) return cudaSuccess;
+  if ((place >= 0 && bytes > kDeviceBytes - used_bytes[place]) ||
+      posix_memalign(memory, kAlignment, bytes) != 0) {
+    return refuse(cudaErrorMemoryAllocation);
+  }
+  if (place >= 0) used_bytes[place] += bytes;
+  std::memset(*memory, 0xFF, std::min(bytes, kMostBytesFilled));
+  regions[bytes_at(*memory)] = {bytes, place};
+  return cudaSuccess;
+}
+
+// Like the real calls, it first waits for the devices that can reach the memory.
+cudaError_t release(void* memory, bool (*is_right_place)(int)) {
+  const auto lock = lock_runtime();
+  if (this_thread_captures()) return refuse(cudaErrorStreamCaptureUnsupported);
+  if (!memory) return cudaSuccess;
+  const auto found = regions.find(bytes_at(memory));
+  if (found == regions.end() || !is_right_place(found->second.place)) {
+    return refuse(cudaErrorInvalidValue);
+  }
+  const auto [bytes, place] = found->second;
+  for (int device = 0; device < kDevices; ++device) {
+    if (place < 0 || place == device) finish_device(device);
+  }
+  regions.erase(found);
+  if (place >= 0) used_bytes[place] -= bytes;
+  if (place != kRegistered) std::free(memory);
+  return cudaSuccess;
+}
+
+void copy_rows(void* target, size_t target_pitch, const void* source, size_t source_pitch,
+               size_t row_bytes, size_t rows) {
+  for (size_t row = 0; row < rows; ++row) {
+    std::memcpy(static_cast<std::byte*>(target) + row * target_pitch,
+                bytes_at(source) + row * source_pitch, row_bytes);
+  }
+}
+
+}  // namespace
+}  // namespace longskim::emulator
+
+using namespace longskim::emulator;
+
+cudaError_t cudaMemGetInfo(size_t* free, size_t* total) {
+  const auto lock = lock_runtime();
+  *total = kDeviceBytes;
+  *free = kDeviceBytes - used_bytes[current_device()];
+  return cudaSuccess;
+}
+
+cudaError_t cudaMalloc(void** memory, size_t bytes) {
+  return allocate(memory, bytes, current_device());
+}
+
+cudaError_t cudaFree(void* memory) {
+  return release(memory, [](int place) { return place >= 0; });
+}
+
+cudaError_t cudaHostAlloc(void** memory, size_t bytes, unsigned /*flags*/) {
+  return allocate(memory, bytes, kPinned);
+}
+
+cudaError_t cudaFreeHost(void* memory) {
+  return release(memory, [](int place) { return place == kPinned; });
+}
+
+cudaError_t cudaHostRegister(void* memory, size_t bytes, unsigned /*flags*/) {
+  const auto lock = lock_runtime();
+  if (!memory || bytes == 0) return refuse(cudaErrorInvalidValue);
+  const auto next = regions.lower_bound(bytes_at(memory));
+  if (locate(memory, 1).place != kPageable ||
+      (next != regions.end() && next->first < bytes_at(memory) + bytes)) {
+    return refuse(cudaErrorHostMemoryAlreadyRegistered);
+  }
+  regions[bytes_at(memory)] = {bytes, kRegistered};
+  return cudaSuccess;
+}
+
+cudaError_t cudaHostUnregister(void* memory) {
+  const auto lock = lock_runtime();
+  if (locate(memory, 1).place != kRegistered) return refuse(cudaErrorHostMemoryNotRegistered);
+  return release(memory, [](int place) { return place == kRegistered; });
+}
+
+cudaError_t cudaMemsetAsync(void* target, int value, size_t bytes, cudaStream_t stream) {
+  const auto lock = lock_runtime();
+  if (bytes == 0) return cudaSuccess;
+  const Extent to = locate(target, bytes);
+  if (!to.valid || to.place == kPageable) return refuse(cudaErrorInvalidValue);
+  return enqueue(stream, [=] { std::memset(target, value, bytes); });
+}
+
+// The call reads a pageable source at once. It returns with the copy done if the target is
+// pageable, or if both ends are on the host.
+cudaError_t cudaMemcpy2DAsync(void* target, size_t target_pitch, const void* source,
+                              size_t source_pitch, size_t row_bytes, size_t rows,
+                              cudaMemcpyKind /*kind*/, cudaStream_t stream) {
+  const auto lock = lock_runtime();
+  if (row_bytes == 0 || rows == 0) return cudaSuccess;
+  const Extent to = locate(target, (rows - 1) * target_pitch + row_bytes);
+  const Extent from = locate(source, (rows - 1) * source_pitch + row_bytes);
+  if (!to.valid || !from.valid || row_bytes > std::min(target_pitch, source_pitch)) {
+    return refuse(cudaErrorInvalidValue);
+  }
+  const bool live = !is_capturing(stream);
+  if (live && from.place == kPageable && to.place >= 0) {
+    std::vector<std::byte> staged(rows * row_bytes);
+    copy_rows(staged.data(), row_bytes, source, source_pitch, row_bytes, rows);
+    return enqueue(stream, [=, kept = std::move(staged)] {
+      copy_rows(target, target_pitch, kept.data(), row_bytes, row_bytes, rows);
+    });
+  }
+  const cudaError_t status = enqueue(
+      stream, [=] { copy_rows(target, target_pitch, source, source_pitch, row_bytes, rows); });
+  const bool blocks = to.place == kPageable || (to.place < 0 && from.place < 0);
+  return status == cudaSuccess && live && blocks ? cudaStreamSynchronize(stream) : status;
+}
+
+cudaError_t cudaMemcpyAsync(void* target, const void* source, size_t bytes, cudaMemcpyKind kind,
+                            cudaStream_t stream) {
+  return cudaMemcpy2DAsync(target, bytes, source, bytes, bytes, 1, kind, stream);
+}
+
+cudaError_t cudaMemcpyPeerAsync(void* target, int target_device, const void* source,
+                                int source_device, size_t bytes, cudaStream_t stream) {
+  const auto lock = lock_runtime();
+  if (locate(target, bytes).place != target_device ||
+      locate(source, bytes).place != source_device) {
+    return refuse(cudaErrorInvalidValue);
+  }
+  return cudaMemcpyAsync(target, source, bytes, cudaMemcpyDefault, stream);
+}
