@@ -2,6 +2,7 @@
 #include <cmath>
 #include <functional>
 
+#include "delta_case.h"
 #include "rig.h"
 
 namespace longskim {
@@ -161,53 +162,6 @@ TEST_P(Tuned, ShortConvolutionReadsTheRingButNothingBeforeTheStart) {
   }
 }
 
-// Random inputs of the delta rule, from a state that is not symmetric.
-class DeltaCase {
- public:
-  struct Result {
-    Floats out, state;
-  };
-
-  DeltaCase(Random& random, int64_t heads, int64_t width, int64_t tokens)
-      : heads_(heads),
-        width_(width),
-        tokens_(tokens),
-        state_(random_floats(random, heads * width * width)),
-        q_(random_floats(random, tokens * heads * width, 1 / std::sqrt(width))),
-        k_(random_floats(random, tokens * heads * width, 1 / std::sqrt(width))),
-        v_(random_floats(random, tokens * heads * width)),
-        decay_(tokens * heads * width),
-        strength_(random_floats(random, tokens * heads)) {
-    // Most channels remember for long, and some fade as fast as a model can make them.
-    for (float& decay : decay_) decay = std::exp(-5 * std::pow(random.unit(), 40));
-  }
-
-  Result run(const KernelSet& kernels, int threads, int64_t chunk, bool updates = true) const {
-    Rig rig(kernels, threads);
-    const int64_t cols = heads_ * width_;
-    const Tensor state = rig.tensor(state_, std::ssize(state_));
-    const Tensor q = rig.tensor(q_, cols), k = rig.tensor(k_, cols), v = rig.tensor(v_, cols);
-    const Tensor decay = rig.tensor(decay_, cols), strength = rig.tensor(strength_, heads_);
-    const Tensor out = rig.blank(tokens_, cols);
-    for (int64_t first = 0; first < tokens_; first += chunk) {
-      const int64_t rows = std::min(chunk, tokens_ - first);
-      const auto part = [&](const Tensor& tensor) { return tensor.row_range(first, rows); };
-      const ChunkInfo info{
-          .rows = rows, .position = first, .carries = state.address, .updates_carries = updates};
-      rig.run(ops::DeltaRule{rig.batch({info}), part(q), part(k), part(v), part(decay),
-                             part(strength), Carry{{RowEncoding::kF32, width_}, cols}, part(out)});
-    }
-    return {rig.read(out), rig.read(state)};
-  }
-
-  const Floats& first_state() const { return state_; }
-  double bound() const { return kRounding * longest_row(state_, width_) * longest_row(q_, width_); }
-
- private:
-  int64_t heads_, width_, tokens_;
-  Floats state_, q_, k_, v_, decay_, strength_;
-};
-
 TEST_P(Tuned, DeltaRuleMatchesTheReferenceAndIgnoresChunking) {
   const DeltaCase cases[] = {{random_, 1, 5, 1000}, {random_, 3, 36, 66}, {random_, 1, 128, 9}};
   for (const DeltaCase& delta : cases) {
@@ -226,7 +180,7 @@ TEST_P(Tuned, DeltaRuleMatchesTheReferenceAndIgnoresChunking) {
 TEST_P(Tuned, DeltaRuleLeavesTheStateOfATentativeChunkAlone) {
   const DeltaCase delta(random_, 2, 20, 5);
   const DeltaCase::Result tentative = delta.run(GetParam(), 2, 5, false);
-  EXPECT_TRUE(has_same_bits(tentative.state, delta.first_state()));
+  EXPECT_TRUE(has_same_bits(tentative.state, delta.state));
   EXPECT_TRUE(has_same_bits(tentative.out, delta.run(GetParam(), 2, 5).out));
 }
 
