@@ -8,8 +8,8 @@ target_include_directories(cuda_emulator PUBLIC . ${PROJECT_SOURCE_DIR}/src
 target_compile_definitions(cuda_emulator PUBLIC LONGSKIM_EMULATED)
 target_compile_options(cuda_emulator PUBLIC -fno-strict-aliasing -Wno-unknown-pragmas PRIVATE -O2)
 # Tests spend their time in these, which check for themselves the addresses that kernels give them.
-set_source_files_properties(block.cc fiber.cc matrix.cc warp.cc PROPERTIES COMPILE_OPTIONS
-                            "-O3;-fno-sanitize=all")
+set_source_files_properties(block.cc fiber.cc matrix.cc warp.cc warpgroup.cc PROPERTIES
+                            COMPILE_OPTIONS "-O3;-fno-sanitize=all")
 
 # A GPU faults on a misaligned address, so that is checked in every build.
 set(check_alignment -fsanitize=alignment -fno-sanitize-recover=alignment)
