@@ -13,7 +13,6 @@ constexpr int64_t kWidth = 128;
 constexpr Indexer kKimi{{{RowEncoding::kInt8, kWidth}, 1, 1, 256}, 32, 2048};
 constexpr Indexer kV4{{{RowEncoding::kFp4, kWidth}, 1, 4, 64}, 64, 512};
 
-// A selection follows another that writes the same output, so none overlap.
 ops::Select select_over(Bed& bed, const Indexer& indexer, const Batch& batch) {
   const int64_t rows = batch.chunk_of_row.rows;
   return {batch, bed.random(rows, indexer.heads * kWidth), bed.random(rows, indexer.heads),
@@ -31,12 +30,13 @@ void select_prefill(benchmark::State& state, const Indexer& indexer) {
   state.counters["TOP/s"] = {2e-12 * kWidth * pairs, benchmark::Counter::kIsIterationInvariantRate};
 }
 
-// One row of each sequence. Steps take turns over enough logs that deep ones leave the cache.
+// `rows` rows of each sequence. Steps take turns over enough logs that deep ones leave the cache.
 void select_decode(benchmark::State& state, const Indexer& indexer) {
   constexpr int kLogs = 8;
   constexpr int kSteps = 32;
   const int64_t sequences = state.range(0);
-  const int64_t depth = state.range(1);
+  const int64_t rows = state.range(1);
+  const int64_t depth = state.range(2);
   const int64_t keys = depth / indexer.keys.stride;
   Bed bed;
   const Address pages = bed.random_log(indexer.keys, kLogs * keys);
@@ -46,13 +46,16 @@ void select_decode(benchmark::State& state, const Indexer& indexer) {
   for (int step = 0; step < kSteps; ++step) {
     std::vector<ChunkInfo> chunks;
     std::vector<int32_t> chunk_of_row;
-    for (int32_t row = 0; row < sequences; ++row) {
-      const Address table = pages + (step + row) % kLogs * table_bytes;
-      chunks.push_back({.first_row = row, .rows = 1, .position = depth - 1, .page_table = table});
-      chunk_of_row.push_back(row);
+    for (int32_t chunk = 0; chunk < sequences; ++chunk) {
+      chunks.push_back({.first_row = chunk * rows,
+                        .rows = rows,
+                        .position = depth - rows,
+                        .page_table = pages + (step + chunk) % kLogs * table_bytes});
+      chunk_of_row.insert(chunk_of_row.end(), rows, chunk);
     }
     const Batch batch{bed.tensor(chunks, sizeof(ChunkInfo), Element::kByte),
                       bed.tensor(chunk_of_row, 1, Element::kI32)};
+    // All write the same output, so none overlap.
     ops::Select op =
         steps.empty() ? select_over(bed, indexer, batch) : std::get<ops::Select>(steps.front());
     op.batch = batch;
@@ -69,8 +72,10 @@ void prefill_sizes(benchmark::internal::Benchmark* benchmark) {
 }
 
 void decode_sizes(benchmark::internal::Benchmark* benchmark) {
-  benchmark->ArgNames({"sequences", "depth"})->Args({1, 4 << 10});
-  benchmark->ArgsProduct({{1, 8}, {128 << 10, 1 << 20}})->Apply(timed_by_bed);
+  benchmark->ArgNames({"sequences", "rows", "depth"})->Args({1, 1, 128 << 10});
+  benchmark->ArgsProduct({{1}, {1, 4}, {4 << 10, 1 << 20}})
+      ->Args({8, 1, 1 << 20})
+      ->Apply(timed_by_bed);
 }
 
 BENCHMARK_CAPTURE(select_prefill, kimi, kKimi)->Apply(prefill_sizes);

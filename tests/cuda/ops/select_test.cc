@@ -55,7 +55,7 @@ void put_best_keys_last(Selection& selection) {
 TEST_P(OnGpu, SelectEqualsAFullSortForSingleRowsOfSeveralSequences) {
   for (const Shape& shape : every_shape(fast())) {
     for (const std::vector<Rows>& chunks :
-         {std::vector<Rows>{{2200, 1}}, {{39, 2, 1}, {700, 1, 2}}, {{150, 1}}, {{5, 1}}}) {
+         {std::vector<Rows>{{2200, 1}}, {{39, 1, 1}, {40, 1}, {700, 1, 2}}, {{150, 1}}, {{5, 1}}}) {
       const Selection selection = with_tied_scores(random_, shape.selecting(40, chunks), 300);
       EXPECT_EQ(selection.run(gpu(), 1), selection.full_sort()) << shape.name();
     }
@@ -64,8 +64,10 @@ TEST_P(OnGpu, SelectEqualsAFullSortForSingleRowsOfSeveralSequences) {
 
 TEST_P(OnGpu, SelectEqualsAFullSortForChunksThatSeeOnlyFinishedGroups) {
   for (const Shape& shape : every_shape(fast())) {
-    for (const std::vector<Rows>& chunks :
-         {std::vector<Rows>{{1533, 6}}, {{0, 70}, {1021, 1, 1}, {505, 19, 2}}}) {
+    for (const std::vector<Rows>& chunks : {std::vector<Rows>{{2533, 2}},
+                                            {{1533, 6}},
+                                            {{1533, 16}},
+                                            {{0, 70}, {1021, 1, 1}, {505, 19, 2}}}) {
       const Selection selection = with_tied_scores(random_, shape.selecting(12, chunks, 4), 100);
       EXPECT_EQ(selection.run(gpu(), 1), selection.full_sort()) << shape.name();
     }
@@ -73,10 +75,10 @@ TEST_P(OnGpu, SelectEqualsAFullSortForChunksThatSeeOnlyFinishedGroups) {
 }
 
 TEST_P(OnGpu, SelectIsExactForAscendingScoresAndWhenAllAreTied) {
-  for (const int64_t rows : {1, 5}) {
-    for (const int64_t distinct_keys : {1, 2500}) {
+  for (const int64_t rows : {1, 3, 16}) {
+    for (const int64_t distinct_keys : {1, 1500}) {
       Selection selection = with_tied_scores(
-          random_, (fast() ? kKimi : kNarrowF32).selecting(70, {{2500, rows}}), distinct_keys);
+          random_, (fast() ? kKimi : kNarrowF32).selecting(70, {{1500, rows}}), distinct_keys);
       put_best_keys_last(selection);
       EXPECT_EQ(selection.run(gpu(), 1), selection.full_sort()) << rows << ", " << distinct_keys;
     }

@@ -44,9 +44,12 @@ struct RowTile {
 template <int kRows>
 class Collector {
  public:
+  static constexpr int kRowThreads = kTileKeys / kRows;
+
   struct Shared {
     Ranker<kTileKeys> ranker;
     uint64_t cuts[kRows];
+    uint64_t bests[kRows][kRowThreads];
     int sizes[kRows];
     int visible[kRows];
   };
@@ -100,8 +103,9 @@ class Collector {
       const int key = first_key + i * step;
       ranks[i] = reference::rank_key(scores[i], key);
       taken[i] = key < visible_ && ranks[i] >= cut_;
+      if (kTracksBest && taken[i]) best_ = std::max(best_, ranks[i]);
       const unsigned takers = __ballot_sync(kAllLanes, taken[i]) & peers_;
-      places[i] = added + __popc(takers & ((1U << lane_index()) - 1));
+      places[i] = added + count_lower_lanes(takers);
       added += __popc(takers);
     }
     const int leader = __ffs(static_cast<int>(peers_)) - 1;
@@ -129,7 +133,8 @@ class Collector {
       if (size <= candidates_.limit() - keep / 4) continue;
       uint64_t* ranks = candidates_.listed(first_row_ + row, part());
       const uint64_t cut = shared_.ranker.find_cut(ranks, size, keep, keep + keep / 8);
-      const int kept = shared_.ranker.filter(ranks, size, cut, ranks);
+      const int kept = shared_.ranker.filter(
+          ranks, size, cut, [&](int number, uint64_t rank) { ranks[number] = rank; });
       if (threadIdx.x == 0) {
         shared_.cuts[row] = cut;
         shared_.sizes[row] = kept;
@@ -144,23 +149,44 @@ class Collector {
   // `keep` ranks reach the lowest floor. As parts take tiles in turn, their floors are alike, and
   // not many more do. A part with less than a tile of keys is left out of that count.
   __device__ void finish() const {
+    if constexpr (kTracksBest) {
+      shared_.bests[row_][warp_index() * __popc(peers_) + count_lower_lanes(peers_)] = best_;
+    }
     __syncthreads();
+    if (const int size = shared_.sizes[row_]; size > 0 && bests_suffice(share(row_))) {
+      int higher = 0;
+#pragma unroll 16
+      for (const uint64_t other : shared_.bests[row_]) higher += other > best_;
+      if (higher == share(row_) - 1) candidates_.list(first_row_ + row_, part()) = {best_, size};
+    }
 #pragma unroll 1
     for (int row = 0; row < kRows; ++row) {
       const int size = shared_.sizes[row];
-      if (size == 0) continue;
-      const int counted = min(max(shared_.visible[row] / kTileKeys, 1), candidates_.parts);
-      const int share = (candidates_.keep + counted - 1) / counted;
-      uint64_t floor = part() < counted ? kLowestCut : UINT64_MAX;
-      if (part() < counted && counted > 1) {
+      const int wanted = share(row);
+      if (size == 0 || bests_suffice(wanted)) continue;
+      uint64_t floor = wanted > 0 ? kLowestCut : UINT64_MAX;
+      if (wanted > 0 && wanted < candidates_.keep) {
         const uint64_t* ranks = candidates_.listed(first_row_ + row, part());
-        floor = shared_.ranker.find_cut(ranks, size, share, share + share / 4 + 2);
+        floor = shared_.ranker.find_cut(ranks, size, wanted, wanted + wanted / 4);
       }
       if (threadIdx.x == 0) candidates_.list(first_row_ + row, part()) = {floor, size};
     }
   }
 
  private:
+  // Where many threads score a row, the best that each has seen give a floor without a search.
+  static constexpr bool kTracksBest = kRowThreads >= kWarp;
+
+  __device__ bool bests_suffice(int share) const {
+    return kTracksBest && share > 0 && share < candidates_.keep && share <= kRowThreads / 2;
+  }
+
+  // How many ranks must reach this list's floor.
+  __device__ int share(int row) const {
+    const int counted = min(max(shared_.visible[row] / kTileKeys, 1), candidates_.parts);
+    return part() < counted ? (candidates_.keep + counted - 1) / counted : 0;
+  }
+
   static __device__ int part() { return static_cast<int>(blockIdx.y); }
   static __device__ int tiles_of(int keys) { return (keys + kTileKeys - 1) / kTileKeys; }
 
@@ -173,6 +199,7 @@ class Collector {
   const bool listing_;
   uint64_t* const ranks_;
   uint64_t cut_ = kLowestCut;
+  uint64_t best_ = 0;
   bool overfull_ = false;
 };
 

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "kernels/cuda/instructions/copy.cuh"
+#include "kernels/cuda/instructions/permute.cuh"
 #include "kernels/cuda/select/select.h"
 #include "kernels/cuda/warp.cuh"
 
@@ -49,14 +50,12 @@ struct alignas(16) KeyRun {
       const uint32_t top = max(max(last & 255, last >> 8 & 255), max(last >> 16 & 255, last >> 24));
       const uint32_t shift = ((last >> 8 * quarter) - top + kFp4ScaleSpread) & 3;
       const uint2 sizes{0x03020100U << shift, 0x0C080604U << shift};  // twice the E2M1 values
-      const uint2 negated{negate_bytes(sizes.x), negate_bytes(sizes.y)};
 #pragma unroll
       for (int i = 0; i < kLaneWords; ++i) {
         const uint32_t codes = rows[key][quarter * kLaneWords / 2 + i / 2];
-        const uint32_t size = (codes & 0x77777777) >> i % 2 * 16;
-        const uint32_t sign = ((codes >> 1 & 0x44444444) | 0x32103210) >> i % 2 * 16;
-        out.words[i] = __byte_perm(__byte_perm(sizes.x, sizes.y, size),
-                                   __byte_perm(negated.x, negated.y, size), sign);
+        const uint32_t positive = look_up_bytes(sizes, codes >> i % 2 * 16);
+        const uint32_t negative = look_up_bytes(sizes, (codes ^ 0x88888888) >> i % 2 * 16);
+        out.words[i] = positive | negate_bytes(negative);
       }
       out.scale = __uint_as_float(top << 23) * (0.5F / (1 << kFp4ScaleSpread));
     }

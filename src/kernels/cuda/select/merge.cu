@@ -46,9 +46,12 @@ struct Merge {
       __threadfence();
       count = *static_cast<const volatile int*>(&candidates.rows[row].merged_size);
     }
-    const int keep = candidates.keep;
-    write_sorted(row, visible, ranks, count,
-                 shared<Shared>().ranker.find_cut(ranks, count, keep, keep));
+    BlockRanker& ranker = shared<Shared>().ranker;
+    const uint64_t cut = ranker.find_cut(ranks, count, candidates.keep, candidates.keep);
+    if (lists > 0) return write_sorted(row, visible, ranks, count, cut);
+    ranker.filter(ranks, count, cut, [&](int number, uint64_t rank) {
+      access::row_of<int32_t>(out, row)[number] = reference::index_of(rank);
+    });
   }
 
   // One thread adds, and all get the value before.
@@ -79,15 +82,13 @@ struct Merge {
     const uint64_t* ranks = candidates.listed(row, part);
     const int size = candidates.list(row, part).size;
     uint64_t cut = lowest_floor(row, lists);
-    int count = 0;
-    BlockRanker::for_each(ranks, size, [&](uint64_t rank) { count += rank >= cut; });
-    count = ranker.scan(count).total;
+    int count = ranker.count_reaching(ranks, size, cut);
     if (count > candidates.keep) {
       count = candidates.keep;
       cut = ranker.find_cut(ranks, size, count, count);
     }
-    const int start = add_once(candidates.rows[row].merged_size, count);
-    ranker.filter(ranks, size, cut, candidates.merged(row) + start);
+    uint64_t* merged = candidates.merged(row) + add_once(candidates.rows[row].merged_size, count);
+    ranker.filter(ranks, size, cut, [&](int number, uint64_t rank) { merged[number] = rank; });
   }
 
   __device__ void write_all(int64_t row, int visible) const {

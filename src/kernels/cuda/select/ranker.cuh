@@ -10,36 +10,16 @@ namespace longskim::cuda {
 // Every rank reaches it, since a key's index never has its highest bit set.
 inline constexpr uint64_t kLowestCut = 1;
 
+__device__ inline int count_lower_lanes(unsigned lanes) {
+  return __popc(lanes & ((1U << lane_index()) - 1));
+}
+
 // It lives in shared memory.
 template <int kThreads>
 class Ranker {
  public:
   static constexpr int kDigitBits = 11;
   static constexpr int kBins = 1 << kDigitBits;
-
-  struct Sums {
-    int before;  // of the threads before this one
-    int total;
-  };
-
-  __device__ Sums scan(int value) {
-    int through = value;
-#pragma unroll
-    for (int step = 1; step < kWarp; step *= 2) {
-      const int earlier = __shfl_up_sync(kAllLanes, through, step);
-      if (lane_index() >= step) through += earlier;
-    }
-    if (lane_index() == kWarp - 1) warp_totals_[warp_index()] = through;
-    __syncthreads();
-    Sums sums{through - value, 0};
-#pragma unroll
-    for (int warp = 0; warp < kWarps; ++warp) {
-      if (warp < warp_index()) sums.before += warp_totals_[warp];
-      sums.total += warp_totals_[warp];
-    }
-    __syncthreads();
-    return sums;
-  }
 
   // Calls visit(rank) on some thread for each rank.
   template <class Visit>
@@ -75,20 +55,30 @@ class Ranker {
     }
   }
 
-  // Copies the ranks that reach a cut, and returns their number. `out` may be `ranks`.
-  __device__ int filter(const uint64_t* ranks, int count, uint64_t cut, uint64_t* out) {
+  __device__ int count_reaching(const uint64_t* ranks, int count, uint64_t cut) {
+    int reaching = 0;
+    for_each(ranks, count, [&](uint64_t rank) { reaching += rank >= cut; });
+    return scan_warps(__reduce_add_sync(kAllLanes, reaching)).total;
+  }
+
+  // Numbers the ranks that reach a cut, in their order, and calls keep(number, rank), which may
+  // overwrite ranks[number]. Returns how many there are.
+  template <class Keep>
+  __device__ int filter(const uint64_t* ranks, int count, uint64_t cut, const Keep& keep) {
     int total = 0;
     for (int first = 0; first < count; first += kBatch * kThreads) {
       uint64_t batch[kBatch];
       load(batch, ranks + first, count - first);
-      int kept = 0;
+      int reaching = 0;
 #pragma unroll
-      for (const uint64_t rank : batch) kept += rank >= cut;
-      const Sums sums = scan(kept);
-      uint64_t* next = out + total + sums.before;
+      for (const uint64_t rank : batch) reaching += rank >= cut;
+      const Sums sums = scan_warps(__reduce_add_sync(kAllLanes, reaching));
+      int next = total + sums.before;
 #pragma unroll
       for (const uint64_t rank : batch) {
-        if (rank >= cut) *next++ = rank;
+        const unsigned lanes = __ballot_sync(kAllLanes, rank >= cut);
+        if (rank >= cut) keep(next + count_lower_lanes(lanes), rank);
+        next += __popc(lanes);
       }
       total += sums.total;
     }
@@ -104,7 +94,7 @@ class Ranker {
   // Replaces each bin by the sum of those before it.
   __device__ void accumulate_bins() {
     int sizes[kBinsPerThread];
-    int before = scan(read_own_bins(sizes)).before;
+    int before = sum_of_earlier_threads(read_own_bins(sizes));
 #pragma unroll
     for (int i = 0; i < kBinsPerThread; ++i) {
       bins[threadIdx.x * kBinsPerThread + i] = before;
@@ -121,12 +111,38 @@ class Ranker {
   static constexpr int kBatch = 8;      // loads that a thread has in flight
   static constexpr uint64_t kNone = 0;  // below every rank and every cut
 
+  struct Sums {
+    int before;  // of the warps before this one
+    int total;
+  };
+
+  // A warp takes consecutive ranks.
   static __device__ void load(uint64_t (&batch)[kBatch], const uint64_t* ranks, int count) {
-    const int first = static_cast<int>(threadIdx.x);
+    const int first = warp_index() * kBatch * kWarp + lane_index();
 #pragma unroll
     for (int i = 0; i < kBatch; ++i) {
-      batch[i] = i * kThreads < count - first ? ranks[first + i * kThreads] : kNone;
+      batch[i] = i * kWarp < count - first ? ranks[first + i * kWarp] : kNone;
     }
+  }
+
+  // Only the last lane's value counts.
+  __device__ Sums scan_warps(int value) {
+    if (lane_index() == kWarp - 1) warp_totals_[warp_index()] = value;
+    __syncthreads();
+    const int total = lane_index() < kWarps ? warp_totals_[lane_index()] : 0;
+    __syncthreads();
+    return {__reduce_add_sync(kAllLanes, lane_index() < warp_index() ? total : 0),
+            __reduce_add_sync(kAllLanes, total)};
+  }
+
+  __device__ int sum_of_earlier_threads(int value) {
+    int through = value;
+#pragma unroll
+    for (int step = 1; step < kWarp; step *= 2) {
+      const int earlier = __shfl_up_sync(kAllLanes, through, step);
+      if (lane_index() >= step) through += earlier;
+    }
+    return scan_warps(through).before + through - value;
   }
 
   // Returns their sum.
@@ -142,7 +158,7 @@ class Ranker {
   __device__ void find_bin(int wanted) {
     int sizes[kBinsPerThread];
     const int sum = read_own_bins(sizes);
-    int running = scan(sum).before;
+    int running = sum_of_earlier_threads(sum);
     if (running < wanted && running + sum >= wanted) {
       Found found{static_cast<int>(threadIdx.x) * kBinsPerThread - 1, 0, 0};
 #pragma unroll
@@ -159,7 +175,7 @@ class Ranker {
     int bin, before, through;
   };
 
-  alignas(16) int warp_totals_[kWarps];
+  int warp_totals_[kWarps];
   Found found_;
 };
 

@@ -3,9 +3,15 @@
 namespace longskim::cuda {
 namespace {
 
-// The rows that a wide block would have, or 1 where there is no such kernel.
-int64_t tile_rows(const ops::Select& op) {
+int64_t most_tile_rows(const ops::Select& op) {
   return suits_tensor_cores(op) ? kWideBlockHeads / op.head_weights.cols : 1;
+}
+
+// The rows of a scoring block. It costs the same however few of them a chunk fills.
+int64_t choose_tile_rows(const ops::Select& op) {
+  const int64_t chunk_rows = op.out.rows / op.batch.chunks.rows;  // on average
+  if (chunk_rows < 2 || !suits_tensor_cores(op)) return 1;
+  return chunk_rows < most_tile_rows(op) ? kWarpHeads / op.head_weights.cols : most_tile_rows(op);
 }
 
 int64_t resident_blocks(const Target& target) {
@@ -29,7 +35,7 @@ int64_t workspace_bytes(const ops::Select& op, const Target& target) {
   const int64_t keep = op.out.cols;
   const int64_t capacity = Candidates{.keep = static_cast<int>(keep), .parts = 1}.capacity();
   // Keys are shared out only as far as that fills the GPU.
-  const int64_t shared_lists = std::min(rows, tile_rows(op)) * resident_blocks(target);
+  const int64_t shared_lists = std::min(rows, most_tile_rows(op)) * resident_blocks(target);
   const int64_t lists = std::max(rows, shared_lists);
   const int64_t ranks = std::max(rows * capacity, shared_lists * (capacity + keep));
 
@@ -45,21 +51,16 @@ int64_t workspace_bytes(const ops::Select& op, const Target& target) {
 
 void run(const ops::Select& op, Context& context) {
   const int64_t rows = op.out.rows;
-  const int64_t chunks = op.batch.chunks.rows;
   if (rows == 0) return;
-
-  // A wide block takes as long as about four single rows. Each chunk's last tile may be short.
-  const int64_t per_tile = tile_rows(op);
-  const bool wide = per_tile > 1 && rows > 4 * chunks;
-  const int64_t tiles = wide ? (rows + chunks * (per_tile - 1)) / per_tile : rows;
+  const int64_t tile_rows = choose_tile_rows(op);
+  // At most, since each chunk's last tile may be short.
+  const int64_t tiles = (rows + op.batch.chunks.rows * (tile_rows - 1)) / tile_rows;
   const int64_t parts = std::max<int64_t>(resident_blocks(context.target) / tiles, 1);
   const Candidates candidates = take_candidates(op.out, parts, context.workspace);
 
   context.stage = Stage::kIndex;
-  if (wide) {
-    score_row_tiles(op, tiles, candidates, context);
-  } else if (suits_tensor_cores(op)) {
-    score_single_rows(op, candidates, context);
+  if (suits_tensor_cores(op)) {
+    score_on_tensor_cores(op, tiles, tile_rows, candidates, context);
   } else {
     score_plain(op, candidates, context);
   }

@@ -19,7 +19,7 @@ inline constexpr int kTileKeys = 128;
 struct Candidates {
   struct Row {
     int visible;  // keys
-    int lists;    // the parts that had keys, or 0 if all ranks went straight to merged()
+    int lists;    // the parts that had keys, or 0 if all ranks are in merged(), in order
     int merged_size;
     int merged_lists;
   };
@@ -58,14 +58,14 @@ inline constexpr int kScoringBlocksPerSm = 2;
 // score_plain.cu: any shape, one row to a block.
 void score_plain(const ops::Select& op, const Candidates& candidates, Context& context);
 
-// score_tensor.cu: 32 or 64 heads of kTensorKeyWidth against int8 or FP4 keys. A block has one row,
-// or else as many rows of one chunk as have kWideBlockHeads heads.
+// score_tensor.cu: 32 or 64 heads of kTensorKeyWidth against int8 or FP4 keys. A block's tile is
+// one row, or as many rows of one chunk as have kWarpHeads or kWideBlockHeads heads.
 inline constexpr int kTensorKeyWidth = 128;
-inline constexpr int kWideBlockHeads = 512;
+inline constexpr int kWarpHeads = 128;
+inline constexpr int kWideBlockHeads = 4 * kWarpHeads;
 bool suits_tensor_cores(const ops::Select& op);
-void score_single_rows(const ops::Select& op, const Candidates& candidates, Context& context);
-void score_row_tiles(const ops::Select& op, int64_t tiles, const Candidates& candidates,
-                     Context& context);
+void score_on_tensor_cores(const ops::Select& op, int64_t tiles, int64_t tile_rows,
+                           const Candidates& candidates, Context& context);
 
 // merge.cu
 void merge_candidates(const Candidates& candidates, const Tensor& out, Context& context);
