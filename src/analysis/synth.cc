@@ -69,8 +69,8 @@ std::string shard_name(size_t index, size_t count) {
 }
 
 // A shard at a time on each core.
-void write_shards(const std::vector<Shard>& shards, int64_t total_bytes, uint64_t seed,
-                  const fs::path& folder) {
+void write_random_shards(const std::vector<Shard>& shards, int64_t total_bytes, uint64_t seed,
+                         const fs::path& folder) {
   std::mutex progress_mutex;
   ProgressBar progress("Writing", ProgressBar::Unit::kBytes, total_bytes);
   int64_t written = 0;
@@ -94,27 +94,41 @@ void write_shards(const std::vector<Shard>& shards, int64_t total_bytes, uint64_
   for (auto& writer : writers) writer.get();
 }
 
-}  // namespace
-
-void synthesize(const Config& config, uint64_t seed, const fs::path& folder, int64_t shard_bytes) {
+// With no seed, the weights are holes.
+void write_checkpoint(const Config& config, std::optional<uint64_t> seed, const fs::path& folder,
+                      int64_t shard_bytes) {
   const std::unique_ptr<Model> model = make_model(config, Precision::kExact);
   const std::vector<Shard> shards = cut_into_shards(model->tensors(), shard_bytes);
   int64_t total = 0;
   for (const Shard& shard : shards) total += shard.bytes;
 
-  prepare_folder(folder, total);
+  prepare_folder(folder, seed ? total : 0);
   write_file(folder / "config.json",
-             config.patched(fmt::format(R"({{"{}": {}}})", kSeedKey, seed)).dump());
+             config.patched(fmt::format(R"({{"{}": {}}})", kSeedKey, seed.value_or(0))).dump());
   write_byte_tokenizer(folder, config.text("model_type"));
 
+  if (seed) write_random_shards(shards, total, *seed, folder);
   Json index = {{"metadata", {{"total_size", total}}}};
   for (size_t i = 0; i < shards.size(); ++i) {
-    for (const NamedTensorHeader& tensor : shards[i].tensors) {
-      index["weight_map"][tensor.name] = shard_name(i, shards.size());
-    }
+    const std::string name = shard_name(i, shards.size());
+    for (const NamedTensorHeader& tensor : shards[i].tensors)
+      index["weight_map"][tensor.name] = name;
+    if (seed) continue;
+    SafetensorsWriter writer(folder / name, shards[i].tensors);
+    writer.leave_rest_as_hole();
+    writer.finish();
   }
-  write_shards(shards, total, seed, folder);
   if (shards.size() > 1) write_file(folder / kShardIndexName, index.dump(2) + "\n");
+}
+
+}  // namespace
+
+void synthesize(const Config& config, uint64_t seed, const fs::path& folder, int64_t shard_bytes) {
+  write_checkpoint(config, seed, folder, shard_bytes);
+}
+
+void synthesize_hollow(const Config& config, const fs::path& folder) {
+  write_checkpoint(config, {}, folder, /*shard_bytes=*/int64_t{16} << 30);  // about as Kimi K3 has
 }
 
 }  // namespace longskim

@@ -14,4 +14,7 @@ inline constexpr int64_t kDefaultShardBytes = int64_t{4} << 30;
 void synthesize(const Config& config, uint64_t seed, const std::filesystem::path& folder,
                 int64_t shard_bytes = kDefaultShardBytes);
 
+// The same, but every weight is zero and takes no space on a file system that has sparse files.
+void synthesize_hollow(const Config& config, const std::filesystem::path& folder);
+
 }  // namespace longskim

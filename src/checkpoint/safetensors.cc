@@ -182,6 +182,11 @@ void SafetensorsWriter::append(std::span<const std::byte> bytes) {
   written_ += std::ssize(bytes);
 }
 
+void SafetensorsWriter::leave_rest_as_hole() {
+  if (ftruncate(draft_.descriptor(), total_) != 0) draft_.fail("write");
+  written_ = total_;
+}
+
 void SafetensorsWriter::finish() {
   LONGSKIM_CHECK(written_ == total_);
   draft_.settle();

@@ -60,6 +60,7 @@ class SafetensorsWriter {
 
   // The tensors' bytes, in the order given, in pieces of any size.
   void append(std::span<const std::byte> bytes);
+  void leave_rest_as_hole();
   void finish();
 
  private:

@@ -9,6 +9,7 @@ Action declare_run(Flags& flags);
 Action declare_download(Flags& flags);
 Action declare_logits(Flags& flags);
 Action declare_bench(Flags& flags);
+Action declare_verify(Flags& flags);
 Action declare_synth(Flags& flags);
 Action declare_tokenize(Flags& flags);
 

@@ -15,6 +15,8 @@ constexpr Command kCommands[] = {
      "./model --ids ids.safetensors --out logits.safetensors --precision exact", declare_logits},
     {"bench", "Time prefill and decode at depths of context", "./model --depth 4K,1M",
      declare_bench},
+    {"verify", "Check that a model's files are whole and match its config", "./model",
+     declare_verify},
     {"synth", "Write a random checkpoint in a released layout",
      "kimi-k3.1-pro --size slice --out ./model", declare_synth},
     {"download", "Fetch a model from the hub, or update it", "Qwen/Qwen3-0.6B", declare_download},

@@ -1,4 +1,5 @@
 import json
+import os
 import subprocess
 
 import pytest
@@ -30,6 +31,19 @@ def test_synth_never_writes_over_another_model(longskim, tmp_path):
     (tmp_path / "model.safetensors").write_text("precious")
     assert "empty folder" in longskim("synth", "llama", "--out", tmp_path, code=2).stderr
     assert (tmp_path / "model.safetensors").read_text() == "precious"
+
+
+def test_verify_passes_a_full_size_checkpoint_and_fails_a_cut_one(longskim, tmp_path):
+    longskim("synth", "kimi-linear", "--size", "full", "--out", tmp_path)
+    shards = sorted(tmp_path.glob("*.safetensors"))
+    assert sum(shard.stat().st_size for shard in shards) > 98_245_528_576
+    assert sum(512 * shard.stat().st_blocks for shard in shards) < 50_000_000
+    assert "91.5 GiB" in longskim("verify", tmp_path).stdout
+
+    os.truncate(shards[3], shards[3].stat().st_size - 1)
+    assert f"{shards[3]}: found" in longskim("verify", tmp_path, code=1).stderr
+    (tmp_path / "config.json").unlink()
+    assert "config.json" in longskim("verify", tmp_path, code=2).stderr
 
 
 def test_unknown_preset_lists_the_known_ones(longskim, tmp_path):
