@@ -41,7 +41,7 @@ class GpuBackend final : public Backend {
     if (use == WeightUse::kMatrix) {
       const int64_t value_bytes = storage_bytes(stored.storage, stored.rows * stored.cols);
       StoredMatrix copy = stored;
-      copy.values = keep(stored.values, value_bytes);
+      if (stored.values) copy.values = keep(stored.values, value_bytes);
       if (stored.scales) copy.scales = keep(stored.scales, stored_bytes(stored) - value_bytes);
       device_->bind(weight_id, copy);
       return;
