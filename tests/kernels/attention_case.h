@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "base/arithmetic.h"
 #include "rig.h"
 
 namespace longskim {
@@ -77,7 +78,10 @@ class Attention {
     if (shape_.own_values) {
       op_.values.offset += shape_.log_heads * shape_.rows_per_page * encoded_bytes(shape_.format);
     }
-    pages_ = pages == Address::kNull ? rig.pages(op_.values, shape_.tokens / shape_.stride) : pages;
+    Log padded = op_.values;  // as in a model's pages
+    const int64_t bytes = padded.heads * padded.rows_per_page * encoded_bytes(padded.format);
+    padded.offset += round_up(bytes, Buffer::kAlignment) - bytes;
+    pages_ = pages == Address::kNull ? rig.pages(padded, shape_.tokens / shape_.stride) : pages;
     rig.fill(op_.keys, pages_, keys_);
     if (shape_.own_values) rig.fill(op_.values, pages_, values_);
   }

@@ -49,12 +49,12 @@ struct ByWarpgroups {
     if (share.resigns()) return;
     const int warpgroup = __shfl_sync(kAllLanes, warp_index(), 0) / (kWarpgroup / kWarp);
     if (warpgroup == 0) {
-      raise_registers<200>();
+      raise_registers<216>();
       lead(share);
     } else if (warpgroup == 1) {
       follow(share);
     } else {
-      lower_registers<136>();
+      lower_registers<120>();
       load(share);
     }
 #endif
@@ -70,10 +70,10 @@ struct ByWarpgroups {
     OwnGather gather(work, share, own_warp());
     for (int tile = share.first_tile(); tile < share.end_tile(); ++tile) {
       const int place = tile % 2;
-      gather.prepare(tile);
+      gather.find(tile);
       if (tile >= share.first_tile() + 2) barrier_wait(kPlaceFree + place, kThreads);
-      gather.start(block.places[place], block.first_seers[place]);
-      gather.finish(block.places[place]);
+      gather.start(tile, block.places[place], block.first_seers[place]);
+      gather.finish(tile, block.places[place]);
       publish_to_warpgroups();
       barrier_arrive(kPlaceFull + place, 2 * kWarpgroup);
     }
@@ -119,17 +119,29 @@ struct ByWarpgroups {
   // By the leader and the follower, with 16 lanes to a query. Places past the last query repeat it.
   __device__ void load_queries(const OwnShare& share) const {
     constexpr int kLanes = kPanelWidth / 4;
-    const float scale = work.op.scale * kLog2E;
+    constexpr int kAtOnce = 2 * kWarpgroup / kLanes;
     const int lane = lane_index() % kLanes;
+    const auto query_of = [](int i) {
+      return i * kAtOnce + static_cast<int>(threadIdx.x) / kLanes;
+    };
+    const float scale = work.op.scale * kLog2E;
+    uint2 packed[kQueries / kAtOnce][Rows::kPanels];  // no load can pass a store, so these wait
 #pragma unroll
-    for (int first = 0; first < kQueries; first += 2 * kWarpgroup / kLanes) {
-      const int query = first + static_cast<int>(threadIdx.x) / kLanes;
-      const float* values = share.query(min(query, share.queries() - 1));
+    for (int i = 0; i < kQueries / kAtOnce; ++i) {
+      const float* values = share.query(min(query_of(i), share.queries() - 1));
 #pragma unroll
       for (int panel = 0; panel < Rows::kPanels; ++panel) {
         const float4 four = reinterpret_cast<const float4*>(values)[panel * kLanes + lane];
-        reinterpret_cast<uint2*>(&shared<Shared>().queries.at(panel, query, lane / 2))[lane % 2] = {
-            pack_bf16(four.x * scale, four.y * scale), pack_bf16(four.z * scale, four.w * scale)};
+        packed[i][panel] = {pack_bf16(four.x * scale, four.y * scale),
+                            pack_bf16(four.z * scale, four.w * scale)};
+      }
+    }
+#pragma unroll
+    for (int i = 0; i < kQueries / kAtOnce; ++i) {
+#pragma unroll
+      for (int panel = 0; panel < Rows::kPanels; ++panel) {
+        uint4& piece = shared<Shared>().queries.at(panel, query_of(i), lane / 2);
+        reinterpret_cast<uint2*>(&piece)[lane % 2] = packed[i][panel];
       }
     }
     publish_to_warpgroups();

@@ -50,21 +50,22 @@ struct ByWarps {
     OwnGather gather(work, share, warp_index());
     const auto start = [&](int tile) {
       if (tile >= share.end_tile()) return;
-      gather.prepare(tile);
-      gather.start(block.places[tile % 2], block.first_seers[tile % 2]);
+      gather.find(tile);
+      gather.start(tile, block.places[tile % 2], block.first_seers[tile % 2]);
     };
 
     const int first_query = warp_index() / kSlices * kWarpQueries;
     start(share.first_tile());
+    start(share.first_tile() + 1);
     Queries queries;
     load_queries(share, first_query, queries);
     WarpSoftmax softmax(share, first_query);
     Sums sums = {};
     for (int tile = share.first_tile(); tile < share.end_tile(); ++tile) {
       auto& place = block.places[tile % 2];
-      gather.finish(place);
+      gather.finish(tile, place);
       __syncthreads();
-      start(tile + 1);
+      if (tile > share.first_tile()) start(tile + 1);
       if (first_query >= share.queries()) continue;
 
       Scores scores = {};

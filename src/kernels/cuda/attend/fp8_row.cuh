@@ -1,5 +1,5 @@
-// A warp's way from a row of 448 FP8 values, 64 bf16 values and 7 scales to a row of a tile. Rows
-// start at any byte, so the lanes load the aligned words that cover one, and shift as they unpack.
+// DeepSeek's stored row: 448 FP8 codes, 64 bf16 values and 7 scales. It starts at any byte, so the
+// aligned pieces that cover it are copied to its row of a tile, and it is unpacked where it lies.
 #pragma once
 
 #include "kernels/cuda/attend/tile.cuh"
@@ -9,67 +9,53 @@
 
 namespace longskim::cuda::attend {
 
-class Fp8Row {
- public:
-  // Only starts the loads. A null row is all zeros.
-  __device__ void fetch(const uint8_t* row) {
-    const int lane = lane_index();
-    skew_ = reinterpret_cast<uintptr_t>(row) % 16;
-    codes_ = {};
-    tail_ = {};
-    scale_ = 0;
-    if (!row) return;
-    if (lane <= kCodeLanes) codes_ = reinterpret_cast<const uint4*>(row - skew_)[lane];
-    const auto* tail = reinterpret_cast<const uint32_t*>(row + kCodes - skew_ % 4) + lane;
-    tail_ = {tail[0], tail[1]};
-    if (lane < kCodeLanes) scale_ = row[kCodes + 2 * kLatentRotaryWidth + lane / kLanesOfRun];
-  }
+inline constexpr int kFp8RowBytes =
+    encoded_bytes({RowEncoding::kFp8, kLatentWidth, kLatentRotaryWidth});
 
-  template <int kRows>
-  __device__ void unpack(Tile<kRows, kLatentWidth>& tile, int row) const {
-    const int lane = lane_index();
-    uint32_t words[8] = {codes_.x, codes_.y, codes_.z, codes_.w};
-#pragma unroll
-    for (int i = 0; i < 4; ++i) words[4 + i] = __shfl_down_sync(kAllLanes, words[i], 1);
-#pragma unroll
-    for (int i = 0; i < 6; ++i) words[i] = skew_ & 8 ? words[i + 2] : words[i];
-#pragma unroll
-    for (int i = 0; i < 5; ++i) words[i] = skew_ & 4 ? words[i + 1] : words[i];
+// Takes a code from the high byte of each half. Moved to where bf16 keeps its exponent and
+// fraction, a code reads as its value over 2^120, even if it is subnormal.
+__device__ inline uint32_t scale_codes(uint32_t codes, uint32_t scales) {
+  constexpr uint32_t kTwoTo120 = 0x7B807B80;
+  const uint32_t tiny = (codes & 0x80008000) | (codes >> 4 & 0x07F007F0);
+  return fma_bf16(fma_bf16(tiny, kTwoTo120, 0), scales, 0);
+}
 
-    const uint32_t shift = skew_ % 4 * 0x1111;  // of each byte that __byte_perm picks
-    const uint32_t scales = scale_ * 0x00800080;
-    const auto pair = [&](int word, uint32_t picks) {
-      return scaled(__byte_perm(words[word], words[word + 1], picks + shift), scales);
+// By a whole warp, with eight lanes to a row, which starts `skew` bytes into its copy. A lane makes
+// the same piece of every panel.
+template <int kRows>
+__device__ void unpack_fp8_row(Tile<kRows, kLatentWidth>& tile, int row, unsigned skew) {
+  static_assert(kFp8Run == kPanelWidth && kLatentRotaryWidth == kPanelWidth);
+  constexpr int kRuns = kLatentWidth / kPanelWidth - 1;
+  const int piece = lane_index() % kPanelPieces;
+
+  // From byte 64 · half_panel + byte of the stored row.
+  const auto read = [&]<int kWords>(uint32_t(&words)[kWords], int half_panel, unsigned byte) {
+    const auto aligned = [&](int i) {
+      const unsigned word = (skew + byte) / 4 + half_panel % 2 * 16 + i;
+      const uint4* start = &tile.at(word / 32, row, word % 32 / 4);
+      return reinterpret_cast<const uint32_t*>(start +
+                                               half_panel / 2 * kRows * kPanelPieces)[word % 4];
     };
 #pragma unroll
-    for (int half = 0; half < 2; ++half) {
-      const uint4 piece{pair(2 * half, 0x1100), pair(2 * half, 0x3322), pair(2 * half + 1, 0x1100),
-                        pair(2 * half + 1, 0x3322)};
-      if (lane < kCodeLanes)
-        tile.at(lane / kLanesOfRun, row, lane % kLanesOfRun * 2 + half) = piece;
-    }
-    reinterpret_cast<uint32_t*>(&tile.at(kCodes / kPanelWidth, row, lane / 4))[lane % 4] =
-        __byte_perm(tail_.x, tail_.y, 0x3210 + shift);
+    for (int i = 0; i < kWords; ++i)
+      words[i] = __funnelshift_r(aligned(i), aligned(i + 1), 8 * skew);
+  };
+  uint32_t codes[kRuns][2], tail[4], exponents[2];
+#pragma unroll
+  for (int run = 0; run < kRuns; ++run) read(codes[run], run, 8 * piece);
+  read(tail, kRuns, 16 * piece);
+  read(exponents, kRuns + 2, 0);
+  __syncwarp();
+
+#pragma unroll
+  for (int run = 0; run < kRuns; ++run) {
+    const uint32_t scales = __byte_perm(exponents[run / 4], 0, 0x4040 + run % 4 * 0x0101) << 7;
+    const auto pair = [&](int i) {
+      return scale_codes(__byte_perm(codes[run][i / 2], 0, i % 2 == 0 ? 0x1404 : 0x3424), scales);
+    };
+    tile.at(run, row, piece) = {pair(0), pair(1), pair(2), pair(3)};
   }
-
- private:
-  static constexpr int kCodes = kLatentWidth - kLatentRotaryWidth;
-  static constexpr int kCodeLanes = kCodes / 16;
-  static constexpr int kLanesOfRun = kFp8Run / 16;
-  static_assert(kFp8Run == kPanelWidth);
-
-  // Takes a code from the high byte of each half. Moved to where bf16 keeps its exponent and
-  // fraction, a code reads as its value over 2^120, even if it is subnormal.
-  static __device__ uint32_t scaled(uint32_t codes, uint32_t scales) {
-    constexpr uint32_t kTwoTo120 = 0x7B807B80;
-    const uint32_t tiny = (codes & 0x80008000) | (codes >> 4 & 0x07F007F0);
-    return fma_bf16(fma_bf16(tiny, kTwoTo120, 0), scales, 0);
-  }
-
-  uint4 codes_;
-  uint2 tail_;
-  uint32_t scale_;
-  uint32_t skew_;  // bytes from the last multiple of 16 to the row
-};
+  tile.at(kRuns, row, piece) = {tail[0], tail[1], tail[2], tail[3]};
+}
 
 }  // namespace longskim::cuda::attend
