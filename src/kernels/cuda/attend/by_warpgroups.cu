@@ -49,12 +49,13 @@ struct ByWarpgroups {
     if (share.resigns()) return;
     const int warpgroup = __shfl_sync(kAllLanes, warp_index(), 0) / (kWarpgroup / kWarp);
     if (warpgroup == 0) {
-      raise_registers<216>();
+      raise_registers<208>();
       lead(share);
     } else if (warpgroup == 1) {
+      raise_registers<208>();
       follow(share);
     } else {
-      lower_registers<120>();
+      lower_registers<88>();
       load(share);
     }
 #endif
