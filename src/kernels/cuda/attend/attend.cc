@@ -7,6 +7,7 @@
 namespace longskim::cuda {
 namespace {
 
+using attend::Divisor;
 using attend::Form;
 using attend::Work;
 
@@ -77,26 +78,36 @@ int64_t workspace_bytes(const ops::Attend& op, const Target& target) {
 
 void run(const ops::Attend& op, Context& context) {
   const int64_t rows = op.out.rows;
-  LONGSKIM_CHECK(op.keys.heads == op.values.heads && rows * op.heads <= INT32_MAX);
+  LONGSKIM_CHECK(op.keys.heads == op.values.heads &&
+                 op.keys.rows_per_page == op.values.rows_per_page);
+  LONGSKIM_CHECK(rows * op.heads <= INT32_MAX);
   if (rows == 0) return;
   const Target& target = context.target;
   const Form form = is_aligned(op) ? best_form(op, target, rows) : attend::plain_form();
 
-  Work work{.op = op, .sinks = context.vector(op.sinks)};
-  work.key_width = key_width(op);
-  work.value_width = value_width(op);
-  work.group = op.heads / op.keys.heads;
-  const int64_t blocks_by_row = rows * ceil_div(work.group, form.queries);
-  const int64_t blocks_by_chunk =
-      ceil_div(rows * work.group, form.queries) + op.batch.chunks.rows - 1;
-  work.spans_rows = !op.selection && !op.window && blocks_by_chunk < blocks_by_row;
-  work.query_blocks = work.spans_rows ? blocks_by_chunk : blocks_by_row;
-
-  work.splits =
-      std::clamp<int64_t>(resident_blocks(form, target) / (work.query_blocks * op.keys.heads), 1,
+  const int64_t group = op.heads / op.keys.heads;
+  const int64_t blocks_of_row = ceil_div(group, form.queries);
+  const int64_t blocks_by_chunk = ceil_div(rows * group, form.queries) + op.batch.chunks.rows - 1;
+  const bool spans_rows = !op.selection && !op.window && blocks_by_chunk < rows * blocks_of_row;
+  const int64_t query_blocks = spans_rows ? blocks_by_chunk : rows * blocks_of_row;
+  const int64_t splits =
+      std::clamp<int64_t>(resident_blocks(form, target) / (query_blocks * op.keys.heads), 1,
                           most_splits(op, form, target));
-  if (work.splits == 1) return form.launch(work, context);
-  const int64_t results = rows * op.heads * work.splits;
+  Work work{.op = op,
+            .sinks = context.vector(op.sinks),
+            .key_width = static_cast<int>(key_width(op)),
+            .value_width = static_cast<int>(value_width(op)),
+            .group = Divisor(group),
+            .stride = Divisor(op.keys.stride),
+            .rows_per_page = Divisor(op.keys ? op.keys.rows_per_page : 1),
+            .key_bytes = static_cast<int>(encoded_bytes(op.keys.format)),
+            .value_bytes = static_cast<int>(encoded_bytes(op.values.format)),
+            .spans_rows = spans_rows,
+            .blocks_of_row = Divisor(blocks_of_row),
+            .query_blocks = static_cast<int>(query_blocks),
+            .splits = Divisor(splits)};
+  if (splits == 1) return form.launch(work, context);
+  const int64_t results = rows * op.heads * splits;
   work.split_results = context.workspace.take<float>(results * work.split_pitch());
   work.split_log_totals = context.workspace.take<float>(results);
   form.launch(work, context);

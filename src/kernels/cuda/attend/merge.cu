@@ -20,7 +20,8 @@ struct Merge {
   const float* results;
   const float* log_totals;
   Tensor out;
-  int heads, splits, width, pitch;
+  Divisor heads;
+  int splits, width, pitch;
 
   __device__ void operator()() const {
     const int64_t first_split = int64_t{blockIdx.x} * splits;
@@ -71,7 +72,8 @@ struct Merge {
     if (threadIdx.x >= kColumns || column >= width) return;
     float merged = 0;
     for (const auto& sums : block.sums) merged += reinterpret_cast<const float*>(sums)[threadIdx.x];
-    access::row_of(out, blockIdx.x / heads)[blockIdx.x % heads * width + column] =
+    const int query = static_cast<int>(blockIdx.x);
+    access::row_of(out, query / heads)[query % heads * width + column] =
         merged * Softmax{top, total}.normaliser();
   }
 };
@@ -81,8 +83,8 @@ struct Merge {
 void merge_splits(const Work& work, Context& context) {
   const ops::Attend& op = work.op;
   launch(context,
-         Merge{work.split_results, work.split_log_totals, op.out, static_cast<int>(op.heads),
-               work.splits, work.value_width, work.split_pitch()},
+         Merge{work.split_results, work.split_log_totals, op.out, Divisor(op.heads),
+               work.splits.value(), work.value_width, work.split_pitch()},
          op.out.rows * op.heads, ceil_div(work.value_width, Merge::kColumns));
 }
 

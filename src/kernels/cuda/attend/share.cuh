@@ -39,11 +39,11 @@ class Share {
     find_queries();
     position_ = static_cast<int>(chunk_->position + row_ - chunk_->first_row);
     const int last_position = position_ + (first_head_ + queries_ - 1) / work.group;
-    log_keys_ = op.keys ? (last_position + 1) / static_cast<int>(op.keys.stride) : 0;
+    log_keys_ = op.keys ? (last_position + 1) / work.stride : 0;
     if (op.selection) log_keys_ = min(log_keys_, static_cast<int>(op.selection.cols));
 
     const int tiles = tiles_of(log_keys_) + tiles_of(window_keys());
-    const int each = (tiles + work.splits - 1) / work.splits;
+    const int each = (tiles + work.splits.value() - 1) / work.splits;
     first_tile_ = static_cast<int>(blockIdx.z) * each;
     end_tile_ = min(first_tile_ + each, tiles);
   }
@@ -75,10 +75,15 @@ class Share {
     if (index >= log_keys_) return {};
     if (op.selection) index = access::row_of<int32_t>(op.selection, row_)[index];
     if (index < 0) return {};
-    const int rows_later = (index + 1) * static_cast<int>(op.keys.stride) - 1 - position_;
-    return {access::log_row(op.keys, *chunk_, blockIdx.y, index),
-            kOwnValues ? access::log_row(op.values, *chunk_, blockIdx.y, index) : nullptr,
-            static_cast<uint8_t>(rows_later > 0 ? rows_later * work_.group - first_head_ : 0)};
+    const int rows_later = (index + 1) * work_.stride.value() - 1 - position_;
+    const int64_t slot = blockIdx.y * op.keys.rows_per_page + index % work_.rows_per_page;
+    const auto row_in = [&](const Log& log, int bytes) {
+      return access::log_page(log, *chunk_, index / work_.rows_per_page) + slot * bytes;
+    };
+    return {
+        row_in(op.keys, work_.key_bytes),
+        kOwnValues ? row_in(op.values, work_.value_bytes) : nullptr,
+        static_cast<uint8_t>(rows_later > 0 ? rows_later * work_.group.value() - first_head_ : 0)};
   }
 
   __device__ const float* query(int query) const {
@@ -92,12 +97,13 @@ class Share {
   }
 
   __device__ float* result(int query) const {
-    if (work_.splits > 1) return work_.split_results + split_index(query) * work_.split_pitch();
+    if (work_.splits.value() > 1)
+      return work_.split_results + split_index(query) * work_.split_pitch();
     return access::row_of(work_.op.out, row_of(query)) + head_of(query) * work_.value_width;
   }
 
   __device__ void report(int query, const Softmax& softmax) const {
-    if (work_.splits == 1) return;
+    if (work_.splits.value() == 1) return;
     work_.split_log_totals[split_index(query)] = softmax.top + log2f(softmax.total);
   }
 
@@ -106,7 +112,7 @@ class Share {
 
   __device__ void find_queries() {
     const Batch& batch = work_.op.batch;
-    const int group = work_.group;
+    const int group = work_.group.value();
     const auto find_chunk = [&] {
       const bool alone = batch.chunks.rows == 1;  // which saves waiting for a load
       chunk_ =
@@ -115,9 +121,8 @@ class Share {
     // Later rows see more keys, so their blocks go first.
     const int block = static_cast<int>(gridDim.x - 1 - blockIdx.x);
     if (!work_.spans_rows) {
-      const int blocks_of_row = (group + kQueries - 1) / kQueries;
-      row_ = block / blocks_of_row;
-      first_head_ = block % blocks_of_row * kQueries;
+      row_ = block / work_.blocks_of_row;
+      first_head_ = block % work_.blocks_of_row * kQueries;
       queries_ = min(kQueries, group - first_head_);
       return find_chunk();
     }
@@ -126,8 +131,8 @@ class Share {
     const int first =
         starts_chunk > 0 ? static_cast<int>(access::chunk_at(batch, starts_chunk).first_row) * group
                          : block * kQueries;
-    row_ = first / group;
-    first_head_ = first % group;
+    row_ = first / work_.group;
+    first_head_ = first % work_.group;
     find_chunk();
     const int end = static_cast<int>(chunk_->first_row + chunk_->rows) * group;
     const bool is_taken = starts_chunk > 0 && first % kQueries == 0;
@@ -139,10 +144,10 @@ class Share {
   }
   __device__ int row_of(int query) const { return row_ + (first_head_ + query) / work_.group; }
   __device__ int head_of(int query) const {
-    return static_cast<int>(blockIdx.y) * work_.group + (first_head_ + query) % work_.group;
+    return static_cast<int>(blockIdx.y) * work_.group.value() + (first_head_ + query) % work_.group;
   }
   __device__ int64_t split_index(int query) const {
-    return (row_of(query) * work_.op.heads + head_of(query)) * work_.splits + blockIdx.z;
+    return (row_of(query) * work_.op.heads + head_of(query)) * work_.splits.value() + blockIdx.z;
   }
 
   const Work& work_;

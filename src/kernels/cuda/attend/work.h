@@ -5,6 +5,7 @@
 // split, each leaves its own result in the workspace, and merge_splits() weighs them together.
 #pragma once
 
+#include "kernels/cuda/attend/divisor.h"
 #include "kernels/cuda/context.h"
 #include "kernels/ops.h"
 
@@ -18,14 +19,19 @@ struct Work {
   ops::Attend op;
   const float* sinks;
   int key_width, value_width;
-  int group;  // heads
+  Divisor group;  // heads
+
+  // Of the log, whose keys and values differ only in format and place.
+  Divisor stride, rows_per_page;
+  int key_bytes, value_bytes;
 
   // Whether a block may go on into the next rows of a chunk. It can if their keys differ only in
   // how many are visible. Then blocks start at multiples of their size, and where chunks start.
   bool spans_rows;
-  int query_blocks;  // for each group
+  Divisor blocks_of_row;  // if they do not
+  int query_blocks;       // for each group
 
-  int splits;
+  Divisor splits;
   float* split_results;     // [rows, heads, splits, split_pitch()]
   float* split_log_totals;  // [rows, heads, splits]: log2 of the softmax's denominator
 
@@ -44,7 +50,8 @@ template <class Kernel>
 constexpr Form form_of() {
   return {Kernel::kQueries, Kernel::kKeys, Kernel::kBlocksPerSm,
           [](const Work& work, Context& context) {
-            launch(context, Kernel{work}, work.query_blocks, work.op.keys.heads, work.splits);
+            launch(context, Kernel{work}, work.query_blocks, work.op.keys.heads,
+                   work.splits.value());
           }};
 }
 
