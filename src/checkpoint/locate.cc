@@ -107,7 +107,31 @@ fs::path locate_on_hub(const hub::ModelName& model, const DownloadOptions& optio
   return cache.snapshot(commit);
 }
 
+fs::path locate_description_on_hub(const hub::ModelName& model) {
+  const auto settings = hub::CacheSettings::from_environment();
+  const hub::Cache cache(settings, model);
+  const std::optional<CachedSnapshot> cached = find_snapshot(cache, model);
+  if (cached && cached->state.can_run()) return locate_on_hub(model, {});
+
+  const std::optional<std::string> known = cache.described_commit();
+  if (known && (!cached || known == cached->commit) &&
+      fs::exists(cache.snapshot(*known) / hub::kConfigFile)) {
+    return cache.snapshot(*known);
+  }
+  if (settings.offline) refuse_offline(cache, model, cached, /*update=*/false);
+  const std::string commit =
+      hub::download_description(cache, model, cached ? cached->commit : model.revision);
+  cache.pin_description(commit);
+  return cache.snapshot(commit);
+}
+
 }  // namespace
+
+fs::path locate_model_description(const std::string& model) {
+  std::error_code ignored;
+  if (fs::is_directory(model, ignored)) return model;
+  return locate_description_on_hub(parse_hub_name(model));
+}
 
 fs::path locate_model(const std::string& model, const DownloadOptions& options) {
   std::error_code ignored;

@@ -15,4 +15,7 @@ struct DownloadOptions {
 // which is downloaded unless the Hugging Face cache holds it.
 std::filesystem::path locate_model(const std::string& model, const DownloadOptions& options);
 
+// The same, but fetches only config.json and the small files that tell the chat format.
+std::filesystem::path locate_model_description(const std::string& model);
+
 }  // namespace longskim

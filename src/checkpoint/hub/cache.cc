@@ -19,6 +19,7 @@ namespace fs = std::filesystem;
 constexpr int kLockMode = 0664;  // the group may share the cache
 constexpr double kLockPollSeconds = 0.1;
 constexpr int64_t kMaxRefBytes = 64;
+constexpr const char* kDescriptionSuffix = "~chat";  // no git revision has a tilde in its name
 
 std::string folder_name(std::string repository) {
   return "models--" + repository.replace(repository.find('/'), 1, "--");
@@ -73,6 +74,10 @@ std::optional<std::string> Cache::python_commit() const {
   return read_ref(folder_ / "refs" / revision_);
 }
 
+std::optional<std::string> Cache::described_commit() const {
+  return read_ref(folder_ / "refs/longskim" / (revision_ + kDescriptionSuffix));
+}
+
 void Cache::create_folders() const {
   for (const fs::path& folder :
        {folder_ / "snapshots", folder_ / "blobs", root_ / ".locks" / folder_.filename()}) {
@@ -90,6 +95,10 @@ void Cache::pin(const std::string& commit) const {
   // This lets Python find the files offline. A ref that it already has is its own to move.
   const fs::path python_ref = folder_ / "refs" / revision_;
   if (!is_sha1(revision_) && !fs::exists(python_ref)) write_ref(python_ref, commit);
+}
+
+void Cache::pin_description(const std::string& commit) const {
+  write_ref(folder_ / "refs/longskim" / (revision_ + kDescriptionSuffix), commit);
 }
 
 void Cache::link(const fs::path& blob, const fs::path& target, bool shared) const {

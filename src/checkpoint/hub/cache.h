@@ -5,6 +5,7 @@
 //   snapshots/COMMIT/PATH            a link to a blob, or the file itself
 //   refs/REVISION                    a commit, which Python moves whenever it is online
 //   refs/longskim/REVISION           a commit, which moves only on request
+//   refs/longskim/REVISION~chat      a commit of which only the chat format's files were fetched
 //   trees/COMMIT.json                Python's note of the commit's files
 //   longskim/COMMIT.json             ours, of the files that the engine reads
 //
@@ -38,11 +39,15 @@ class Cache {
 
   std::optional<std::string> pinned_commit() const;
   std::optional<std::string> python_commit() const;
+  std::optional<std::string> described_commit() const;
 
   void create_folders() const;
 
   // The snapshot must exist: Python calls a repository with a dangling ref corrupt.
   void pin(const std::string& commit) const;
+
+  // Unlike `pin`, this does not tie a later download of the weights to the commit.
+  void pin_description(const std::string& commit) const;
 
   // Makes `target`, in a snapshot, show the bytes of `blob`. Where links are off or impossible, a
   // blob that is `shared` with other snapshots is copied, and any other is moved.

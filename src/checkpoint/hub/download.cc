@@ -110,6 +110,21 @@ class Download {
     return commit();
   }
 
+  std::string run_for_description() {
+    const std::optional<RemoteFile> config = listing_.find(kConfigFile);
+    if (!config) {
+      throw BadInput("{} has no {}. Name a repository that holds a model's safetensors release.",
+                     name(), kConfigFile);
+    }
+    Files files = {*config};
+    for (const char* path : kChatFiles) {
+      if (const std::optional<RemoteFile> file = listing_.find(path)) files.push_back(*file);
+    }
+    cache_.create_folders();
+    fetch(without_cached(files));
+    return commit();
+  }
+
  private:
   const std::string& commit() const { return listing_.commit(); }
   std::string name() const { return client_.model().text(); }
@@ -278,6 +293,11 @@ class Download {
 std::string download(const Cache& cache, const ModelName& model, const std::string& revision,
                      const DownloadOptions& options) {
   return Download(cache, model, revision, options).run();
+}
+
+std::string download_description(const Cache& cache, const ModelName& model,
+                                 const std::string& revision) {
+  return Download(cache, model, revision, {}).run_for_description();
 }
 
 }  // namespace longskim::hub

@@ -14,4 +14,8 @@ namespace longskim::hub {
 std::string download(const Cache& cache, const ModelName& model, const std::string& revision,
                      const DownloadOptions& options);
 
+// The same for the config and kChatFiles alone.
+std::string download_description(const Cache& cache, const ModelName& model,
+                                 const std::string& revision);
+
 }  // namespace longskim::hub

@@ -22,6 +22,10 @@ inline constexpr std::array kOptionalFiles = {
     "generation_config.json", "tokenizer.json",      "tiktoken.model",
     "tokenizer_config.json",  "chat_template.jinja", "encoding/encoding_dsv4.py"};
 
+// Those of them that tell a model's chat format.
+inline constexpr std::array kChatFiles = {"tokenizer_config.json", "chat_template.jinja",
+                                          "encoding/encoding_dsv4.py"};
+
 // The shards that an index names. Throws BadInput for one that would lie outside the snapshot.
 std::set<std::string> read_shard_names(const std::filesystem::path& index);
 
