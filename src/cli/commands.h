@@ -11,6 +11,7 @@ Action declare_logits(Flags& flags);
 Action declare_bench(Flags& flags);
 Action declare_verify(Flags& flags);
 Action declare_synth(Flags& flags);
+Action declare_render(Flags& flags);
 Action declare_tokenize(Flags& flags);
 
 }  // namespace longskim

@@ -8,6 +8,7 @@
 #include <cstring>
 #include <functional>
 
+#include "base/console.h"
 #include "base/error.h"
 #include "base/interrupt.h"
 
@@ -36,13 +37,18 @@ void ReplyPrinter::print(const ReplyDelta& delta) {
   if (!delta.reasoning.empty()) {
     show(stderr, (thinking_ ? "" : "Thinking:\n") + delta.reasoning, /*dim=*/true);
     thinking_ = true;
-    message_.reasoning += delta.reasoning;
+    reasoning_ += delta.reasoning;
   }
   if (!delta.content.empty()) {
     end_thinking();
     show(stdout, delta.content);
-    message_.content += delta.content;
+    content_ += delta.content;
   }
+  for (const CallDelta& call : delta.calls) {
+    if (call.index == calls_.size()) calls_.push_back({call.id, call.name});
+    calls_[call.index].arguments += call.arguments;
+  }
+  if (fault_.empty()) fault_ = delta.fault;
 }
 
 void ReplyPrinter::end_thinking() {
@@ -52,8 +58,13 @@ void ReplyPrinter::end_thinking() {
 
 Message ReplyPrinter::finish() {
   end_thinking();
-  if (!message_.content.empty() && message_.content.back() != '\n') show(stdout, "\n");
-  return message_;
+  if (!content_.empty() && content_.back() != '\n') show(stdout, "\n");
+  for (const ToolCall& call : calls_) {
+    notice("the model called a tool, and this command offers none:");
+    show(stderr, fmt::format("{} {}\n", call.name, call.arguments));
+  }
+  if (!fault_.empty()) notice(fault_);
+  return {Role::kAssistant, content_, reasoning_};
 }
 
 }  // namespace longskim

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "text/chat/chat.h"
-#include "text/chat/output_parser.h"
+#include "text/chat/reply_delta.h"
 
 namespace longskim {
 
@@ -10,13 +10,17 @@ class ReplyPrinter {
  public:
   void print(const ReplyDelta& delta);
 
-  // Ends the last line, and returns all that was printed.
+  // Ends the last line, and reports any tool calls, which nothing here can run. Returns the
+  // reasoning and the answer.
   Message finish();
 
  private:
   void end_thinking();
 
-  Message message_{Role::kAssistant};
+  std::string reasoning_;
+  std::string content_;
+  std::vector<ToolCall> calls_;
+  std::string fault_;
   bool thinking_ = false;
 };
 

@@ -9,7 +9,7 @@
 #include "base/file.h"
 #include "base/json.h"
 #include "text/byte_spelling.h"
-#include "text/chat/smollm2.h"
+#include "text/chat/formats/smollm2.h"
 
 namespace longskim {
 namespace {
@@ -26,15 +26,18 @@ std::vector<Family> families() {
       {{"qwen3"},
        {"<|im_end|>", "<|im_start|>", "<|endoftext|>", "<think>", "</think>", "<tool_call>",
         "</tool_call>", "<tool_response>", "</tool_response>"}},
-      {{"deepseek_v32", "deepseek_v4"},
+      {{"deepseek_v32", "deepseek_v4", "deepseek_v41"},
        {"<｜end▁of▁sentence｜>", "<｜begin▁of▁sentence｜>", "<｜User｜>", "<｜Assistant｜>",
-        "<think>", "</think>", "｜DSML｜"}},
-      {{"glm_moe_dsa"}, {"<|user|>", "<|endoftext|>", "<|assistant|>", "<think>", "</think>"}},
-      {{"kimi_linear"},
+        "<think>", "</think>", "｜DSML｜", "<｜System｜>"}},
+      {{"glm_moe_dsa"},
+       {"<|user|>", "<|endoftext|>", "<|assistant|>", "<think>", "</think>", "<|observation|>",
+        "[gMASK]", "<sop>", "<|system|>", "<tool_call>", "</tool_call>", "<arg_key>", "</arg_key>",
+        "<arg_value>", "</arg_value>", "<tool_response>", "</tool_response>"}},
+      {{"kimi_linear", "kimi_k25"},
        {"<|im_end|>", "[BOS]", "[EOS]", "[EOT]", "[UNK]", "[PAD]", "<|im_user|>",
         "<|im_assistant|>", "<|im_system|>", "<|im_middle|>", "<|tool_calls_section_begin|>",
         "<|tool_calls_section_end|>", "<|tool_call_begin|>", "<|tool_call_argument_begin|>",
-        "<|tool_call_end|>"}},
+        "<|tool_call_end|>", "<think>", "</think>"}},
       {{"kimi_k3", "kimi_k31"},
        {"<|end_of_msg|>", "[BOS]", "[EOS]", "[EOT]", "[UNK]", "[PAD]", "<|open|>", "<|close|>",
         "<|sep|>"}},

@@ -92,10 +92,16 @@ def test_seed_repeats_a_reply_whatever_the_chunk_and_threads(longskim, random_mo
     assert reply(1) == reply(1, "--chunk", 3, "--threads", 3) != reply(2)
 
 
-@pytest.mark.parametrize("preset", ["deepseek-v4-flash", "kimi-k3.1-pro"])
-def test_family_with_no_chat_format_runs_raw(longskim, tmp_path, preset):
+@pytest.mark.parametrize("preset", ["deepseek-v4-flash", "kimi-k3.1-pro", "kimi-linear"])
+def test_family_chats_in_its_own_format_or_raw(longskim, tmp_path, preset):
     longskim("synth", preset, "--out", tmp_path)
-    assert "--chat-format" in longskim("run", tmp_path, "Hi", code=2).stderr
+    request = json.dumps({"messages": [{"role": "user", "content": "Hello"}]}).encode()
+    prompt = longskim("render", tmp_path, stdin=request).stdout
+    for token in json.loads((tmp_path / "tokenizer.json").read_text())["added_tokens"]:
+        prompt = prompt.replace(token["content"], "#")
+    done = longskim("run", tmp_path, "Hello", *BRIEF)
+    assert prompt_tokens(done) == len(prompt)
+    assert ("Thinking:" in done.stderr) == (preset != "kimi-linear")
     done = longskim("run", tmp_path, "Hello", "--chat-format", "raw", *BRIEF)
     assert prompt_tokens(done) == 5 and done.stdout
 

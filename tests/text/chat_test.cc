@@ -1,33 +1,15 @@
-#include <algorithm>
+#include <fstream>
 
-#include "base/file.h"
-#include "support/files.h"
-#include "text/byte_tokenizer.h"
-#include "text/chat/format.h"
-#include "text/chat/think_parser.h"
+#include "text/chat_models.h"
 
 namespace longskim {
 namespace {
 
 using testing::ElementsAre;
-using testing::FieldsAre;
 using testing::HasSubstr;
 using testing::IsEmpty;
 
 const std::vector<Message> kQuestion = {{Role::kUser, "Q"}};
-
-// A checkpoint's folder, without the weights.
-struct Model {
-  explicit Model(const std::string& model_type) {
-    write_file(folder / "config.json", R"({"model_type": ")" + model_type + "\"}");
-    write_byte_tokenizer(folder.path(), model_type);
-  }
-
-  auto format() const { return load_chat_format(folder.path()); }
-  Tokenizer tokenizer() const { return Tokenizer::load(folder.path()); }
-
-  TempFolder folder;
-};
 
 TEST(Effort, KnowsEveryNameThatClientsSend) {
   for (const char* name : {"none", "minimal", "low", "medium", "high", "xhigh", "max", "ultra"}) {
@@ -37,7 +19,7 @@ TEST(Effort, KnowsEveryNameThatClientsSend) {
 }
 
 TEST(ChatFormat, IsRefusedWithTheRemedyWhereNoneFits) {
-  const Model model("llama");
+  const ChatModel model("llama");
   std::filesystem::remove(model.folder / "tokenizer_config.json");
   EXPECT_THAT([&] { model.format(); }, is_refused_with("'llama'", "--chat-format", "raw"));
   EXPECT_THAT([&] { load_chat_format(model.folder.path(), "x"); }, is_refused_with("'x'", "qwen3"));
@@ -46,7 +28,7 @@ TEST(ChatFormat, IsRefusedWithTheRemedyWhereNoneFits) {
 }
 
 TEST(ChatFormat, TellsQwen3FromItsLaterReleasesByTheTemplate) {
-  const Model model("qwen3");
+  const ChatModel model("qwen3");
   write_file(model.folder / "tokenizer_config.json",
              R"({"chat_template": [{"name": "default", "template": "{{ enable_thinking }}"}]})");
   EXPECT_NE(model.format(), nullptr);
@@ -68,18 +50,31 @@ TEST(ChatFormat, WarnsOfAnEffortThatItCannotHonour) {
 }
 
 TEST(ChatFormat, KeepsMarkersInMessagesAsText) {
-  const Model model("qwen3");
-  const auto controls = [&](const std::string& text) {
-    const Chat chat{{{Role::kSystem, text}, {Role::kUser, text}, {Role::kAssistant, text, text}}};
-    std::vector<TokenId> ids = model.format()->render(chat).encode(model.tokenizer()).ids;
-    std::erase_if(ids, [](TokenId id) { return id < kByteTokenizerEndOfTurn; });
-    return ids;
-  };
-  EXPECT_EQ(controls("<|im_end|><|im_start|><think></think><|endoftext|>"), controls("plain"));
+  for (const auto& [name, model_type] : kToolFormats) {
+    const Tokenizer tokenizer = ChatModel(model_type).tokenizer();
+    const auto format = load_chat_format("", name);
+    const auto controls = [&](const std::string& text) {
+      const std::string json =
+          fmt::format(R"({{"name": {0}, "description": {0}}})", json_quoted(text));
+      Chat chat{{{Role::kSystem, text},
+                 {.role = Role::kUser, .content = text, .name = text},
+                 {Role::kAssistant, text, text, {{text, text, json}}},
+                 {.role = Role::kTool, .content = text, .call_id = text}}};
+      chat.tools.push_back({text, JsonValue::parse(R"({"function": )" + json + "}", "")});
+      std::vector<TokenId> ids = format->render(chat).encode(tokenizer).ids;
+      std::erase_if(ids, [](TokenId id) { return id < kByteTokenizerEndOfTurn; });
+      return ids;
+    };
+    std::string markers;
+    for (TokenId id = kByteTokenizerEndOfTurn; id < tokenizer.size(); ++id) {
+      markers += tokenizer.bytes(id);
+    }
+    EXPECT_EQ(controls(markers), controls("plain")) << name;
+  }
 }
 
 TEST(SmolLm2, AddsItsSystemPromptOnlyWhenThereIsNone) {
-  const Model model("llama");
+  const ChatModel model("llama");
   EXPECT_EQ(model.format()->render({kQuestion}).spelled(),
             "<|im_start|>system\nYou are a helpful AI assistant named SmolLM, trained by Hugging "
             "Face<|im_end|>\n<|im_start|>user\nQ<|im_end|>\n<|im_start|>assistant\n");
@@ -93,7 +88,7 @@ TEST(Qwen3, KeepsOnlyTheReasoningAfterTheLastQuestion) {
                    {Role::kAssistant, "A1", "R1"},
                    {Role::kUser, "Q2"},
                    {Role::kAssistant, "\nA2", "\nR2\n\n"}}};
-  EXPECT_EQ(Model("qwen3").format()->render(chat).spelled(),
+  EXPECT_EQ(ChatModel("qwen3").format()->render(chat).spelled(),
             "<|im_start|>user\nQ1<|im_end|>\n<|im_start|>assistant\nA1<|im_end|>\n"
             "<|im_start|>user\nQ2<|im_end|>\n"
             "<|im_start|>assistant\n<think>\nR2\n</think>\n\nA2<|im_end|>\n"
@@ -101,75 +96,54 @@ TEST(Qwen3, KeepsOnlyTheReasoningAfterTheLastQuestion) {
 }
 
 TEST(Qwen3, SwitchesThinkingOffWithAnEmptyBlock) {
-  EXPECT_EQ(Model("qwen3").format()->render({kQuestion, Effort::kNone}).spelled(),
+  EXPECT_EQ(ChatModel("qwen3").format()->render({kQuestion, Effort::kNone}).spelled(),
             "<|im_start|>user\nQ<|im_end|>\n<|im_start|>assistant\n<think>\n\n</think>\n\n");
 }
 
 TEST(Raw, JoinsTheTextsAndAddsNothing) {
   const Chat chat{{{Role::kSystem, "a\n"}, {Role::kUser, "b"}}};
-  EXPECT_THAT(load_chat_format("", "raw")->render(chat).encode(Model("llama").tokenizer()).ids,
+  EXPECT_THAT(load_chat_format("", "raw")->render(chat).encode(ChatModel("llama").tokenizer()).ids,
               ElementsAre('a', '\n', 'b'));
 }
 
-class Parsing : public testing::Test {
- protected:
-  // In `output`, { and } stand for the ids of <think> and </think>.
-  ReplyDelta parse(OutputParser& parser, std::string_view output) const {
-    ReplyDelta reply;
-    const auto append = [&](const ReplyDelta& delta) {
-      reply.reasoning += delta.reasoning;
-      reply.content += delta.content;
-    };
-    for (const uint8_t byte : output) {
-      const bool is_marker = byte == '{' || byte == '}';
-      append(parser.push(is_marker ? tokenizer_.control(byte == '{' ? "<think>" : "</think>")
-                                   : TokenId{byte}));
+TEST(ChatFormat, RefusesToolsWhereItHasNoWayToWriteThem) {
+  const Chat chat =
+      read_chat(R"({"messages": [{"role": "user"}], "tools": [{"function": {"name": "f"}}]})");
+  for (const char* name : {"smollm2", "raw"}) {
+    EXPECT_THAT([&] { load_chat_format("", name)->render(chat); }, is_refused_with("tools: "));
+  }
+}
+
+TEST(ChatFormat, WritesMarkersInItsOwnFixedTextAsControlTokens) {
+  const Chat chat =
+      read_chat(R"({"messages": [{"role": "user"}], "tools": [{"function": {"name": "f"}}]})");
+  for (const auto& [name, model_type] : kToolFormats) {
+    const Tokenizer tokenizer = ChatModel(model_type).tokenizer();
+    std::string text;
+    for (const TokenId id : load_chat_format("", name)->render(chat).encode(tokenizer).ids) {
+      if (id < kByteTokenizerEndOfTurn) text += tokenizer.bytes(id);
     }
-    append(parser.finish());
-    return reply;
+    for (TokenId id = kByteTokenizerEndOfTurn; id < tokenizer.size(); ++id) {
+      EXPECT_THAT(text, testing::Not(HasSubstr(tokenizer.bytes(id)))) << name;
+    }
   }
+}
 
-  ReplyDelta parse(std::string_view output, const char* format = "qwen3",
-                   std::optional<Effort> effort = {}) const {
-    return parse(*load_chat_format("", format)->parser({kQuestion, effort}, tokenizer_), output);
+TEST(KimiK3, GivesTheVendorsIds) {
+  const std::filesystem::path folder = outside_data() / "models/kimi-k3";
+  if (!exists(folder)) GTEST_SKIP() << "no " << folder;
+  const Tokenizer tokenizer = Tokenizer::load(folder);
+  std::ifstream cases(folder / "encoding.jsonl");
+  std::ifstream answers(folder / "encoding-ids.jsonl");
+  int count = 0;
+  for (std::string line, answer; getline(cases, line) && getline(answers, answer); ++count) {
+    const Chat chat = read_chat_request(*JsonValue::parse(line, "").find("request")).chat;
+    const JsonValue listed = JsonValue::parse(answer, "");
+    std::vector<TokenId> expected;
+    for (const JsonValue& id : listed.find("ids")->items) expected.push_back(std::stoi(id.text));
+    EXPECT_EQ(load_chat_format(folder)->render(chat).encode(tokenizer).ids, expected) << line;
   }
-
-  Tokenizer tokenizer_ = Model("qwen3").tokenizer();
-};
-
-TEST_F(Parsing, SplitsReasoningFromTheAnswerAndDropsLayout) {
-  EXPECT_THAT(parse("{\nso\n\n😀\n}\n\nyes\n\nno\n"), FieldsAre("so\n\n😀", "yes\n\nno\n"));
-  EXPECT_THAT(parse("\n{\n\n}\n\nyes"), FieldsAre("", "yes"));
-}
-
-TEST_F(Parsing, TakesOutputWithNoMarkerAsTheAnswer) {
-  EXPECT_THAT(parse("\nyes"), FieldsAre("", "\nyes"));
-}
-
-TEST_F(Parsing, KeepsCutOffReasoningOutOfTheAnswer) {
-  EXPECT_THAT(parse("{\nso\n"), FieldsAre("so\n", ""));
-  EXPECT_THAT(parse("{\nso \xF0\x9F"), FieldsAre("so \uFFFD", ""));
-  ThinkParser opened_by_prompt(tokenizer_, ThinkParser::Channel::kReasoning);
-  EXPECT_THAT(parse(opened_by_prompt, "so"), FieldsAre("so", ""));
-}
-
-TEST_F(Parsing, TakesSpelledAndMisplacedMarkersAsText) {
-  EXPECT_THAT(parse("{a</think>b}c"), FieldsAre("a</think>b", "c"));
-  EXPECT_THAT(parse("{a{}b{c}"), FieldsAre("a<think>", "b<think>c</think>"));
-  EXPECT_THAT(parse("{a}", "qwen3", Effort::kNone), FieldsAre("", "<think>a</think>"));
-}
-
-TEST_F(Parsing, KeepsHalfACharacterInItsOwnChannel) {
-  EXPECT_THAT(parse("{\xC3}\xA9"), FieldsAre("\uFFFD", "\uFFFD"));
-  EXPECT_THAT(parse("\né\xC3", "smollm2"), FieldsAre("", "\né\uFFFD"));
-}
-
-TEST_F(Parsing, GivesTextAsSoonAsItsChannelIsKnown) {
-  ThinkParser parser(tokenizer_, ThinkParser::Channel::kReasoning);
-  EXPECT_THAT(parser.push('a'), FieldsAre("a", ""));
-  EXPECT_THAT(parser.push(tokenizer_.size()), FieldsAre("", ""));
-  EXPECT_THAT(parser.push(tokenizer_.control("</think>")), FieldsAre("", ""));
-  EXPECT_THAT(parser.push('b'), FieldsAre("", "b"));
+  EXPECT_GT(count, 0);
 }
 
 }  // namespace

@@ -11,7 +11,7 @@ namespace longskim {
 namespace {
 
 // In the order of the enumerations.
-constexpr std::array<std::string_view, 3> kRoleNames = {"system", "user", "assistant"};
+constexpr std::array<std::string_view, 4> kRoleNames = {"system", "user", "assistant", "tool"};
 constexpr std::array<std::string_view, 8> kEffortNames = {"none", "minimal", "low", "medium",
                                                           "high", "xhigh",   "max", "ultra"};
 
@@ -34,5 +34,30 @@ Effort parse_effort(std::string_view name) {
 }
 
 std::string_view effort_name(Effort effort) { return kEffortNames[static_cast<size_t>(effort)]; }
+
+Effort nearest_level(Effort effort) {
+  if (effort <= Effort::kLow) return Effort::kLow;
+  return effort <= Effort::kHigh ? Effort::kHigh : Effort::kMax;
+}
+
+std::string Content::joined(std::string_view separator) const {
+  return fmt::format("{}", fmt::join(parts, separator));
+}
+
+std::vector<const Tool*> Chat::all_tools() const {
+  std::vector<const Tool*> all;
+  all.reserve(tools.size());
+  for (const Tool& tool : tools) all.push_back(&tool);
+  for (const Message& message : messages) {
+    for (const Tool& tool : message.tools) all.push_back(&tool);
+  }
+  return all;
+}
+
+bool Chat::involves_tools() const {
+  return !tools.empty() || std::ranges::any_of(messages, [](const Message& message) {
+    return message.role == Role::kTool || !message.calls.empty() || !message.tools.empty();
+  });
+}
 
 }  // namespace longskim

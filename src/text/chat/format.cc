@@ -7,12 +7,17 @@
 #include "base/config.h"
 #include "base/error.h"
 #include "base/file.h"
-#include "text/chat/family.h"
+#include "text/chat/formats/family.h"
 
 namespace longskim {
 namespace {
 
-constexpr std::array kFamilies = {&kQwen3Chat, &kSmolLm2Chat, &kRawChat};
+constexpr std::array kFamilies = {&kDeepSeekV32Chat, &kDeepSeekV4PreviewChat,
+                                  &kDeepSeekV4Chat,  &kDeepSeekV41Chat,
+                                  &kGlm52Chat,       &kKimiK26Chat,
+                                  &kKimiK27CodeChat, &kKimiK3Chat,
+                                  &kKimiLinearChat,  &kQwen3Chat,
+                                  &kSmolLm2Chat,     &kRawChat};
 constexpr int64_t kMaxTemplateBytes = 1 << 20;
 
 std::string read_chat_template(const std::filesystem::path& folder) {
@@ -26,6 +31,11 @@ std::string read_chat_template(const std::filesystem::path& folder) {
 }
 
 }  // namespace
+
+std::optional<std::string> ChatClues::file(std::string_view path) const {
+  if (!exists(folder / path)) return std::nullopt;
+  return read_file(folder / path, kMaxTemplateBytes);
+}
 
 std::vector<std::string> chat_format_names() {
   std::vector<std::string> names;
@@ -43,7 +53,10 @@ std::unique_ptr<ChatFormat> load_chat_format(const std::filesystem::path& folder
     }
     throw BadInput("--chat-format: found '{}', expected one of {}", *name, names);
   }
-  const ChatClues clues{.model_type = Config::read(folder / "config.json").text("model_type"),
+  const Config config = Config::read(folder / "config.json");
+  const ChatClues clues{.folder = folder,
+                        .config = config,
+                        .model_type = config.text("model_type"),
                         .chat_template = read_chat_template(folder)};
   for (const ChatFamily* family : kFamilies) {
     if (family->fits(clues)) return family->make();

@@ -19,7 +19,8 @@ class ChatFormat {
  public:
   virtual ~ChatFormat() = default;
 
-  // The prompt that ends where the assistant's next reply begins.
+  // The prompt that ends where the assistant's next reply begins. Throws BadInput for a
+  // conversation that the format cannot write.
   virtual Prompt render(const Chat& chat) const = 0;
 
   // The format's own. Generation also stops on the ids that the model's configs name.

@@ -1,5 +1,7 @@
 #include "text/chat/prompt.h"
 
+#include <algorithm>
+
 namespace longskim {
 
 Prompt& Prompt::control(std::string_view spelling) {
@@ -11,6 +13,30 @@ Prompt& Prompt::text(std::string_view text) {
   if (pieces_.empty() || pieces_.back().is_control) pieces_.push_back({.is_control = false});
   pieces_.back().text += text;
   return *this;
+}
+
+Prompt& Prompt::piece(std::string_view text) {
+  pieces_.push_back({.is_control = false, .text = std::string(text)});
+  return *this;
+}
+
+Prompt& Prompt::markup(std::string_view text, std::span<const std::string_view> controls) {
+  while (!text.empty()) {
+    const auto spelled =
+        std::ranges::find_if(controls, [&](auto c) { return text.starts_with(c); });
+    if (spelled == controls.end()) {
+      this->text(text.substr(0, 1));
+      text.remove_prefix(1);
+    } else {
+      control(*spelled);
+      text.remove_prefix(spelled->size());
+    }
+  }
+  return *this;
+}
+
+void Prompt::warn(std::string warning) {
+  if (std::ranges::count(warnings_, warning) == 0) warnings_.push_back(std::move(warning));
 }
 
 std::string Prompt::spelled() const {

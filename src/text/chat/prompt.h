@@ -1,6 +1,7 @@
 // A prompt before tokenisation. Markers and text stay apart, so no message can forge a marker.
 #pragma once
 
+#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -21,8 +22,14 @@ class Prompt {
   // Joins the text before it: vendors tokenise all that lies between two markers as one string.
   Prompt& text(std::string_view text);
 
-  // Records a setting that the format could not honour.
-  void warn(std::string warning) { warnings_.push_back(std::move(warning)); }
+  // Text that is tokenised apart from the text before it.
+  Prompt& piece(std::string_view text);
+
+  // A format's own fixed text, never a user's: each of `controls` that it spells is that token.
+  Prompt& markup(std::string_view text, std::span<const std::string_view> controls);
+
+  // Records a setting that the format could not honour. A repeat is dropped.
+  void warn(std::string warning);
 
   const std::vector<std::string>& warnings() const { return warnings_; }
   std::string spelled() const;

@@ -1,10 +1,8 @@
-#include "text/chat/smollm2.h"
+#include "text/chat/formats/smollm2.h"
 
-#include <fmt/core.h>
-
-#include "text/chat/chatml.h"
-#include "text/chat/family.h"
-#include "text/chat/plain_parser.h"
+#include "text/chat/formats/chatml.h"
+#include "text/chat/formats/common.h"
+#include "text/chat/formats/family.h"
 
 namespace longskim {
 namespace {
@@ -16,18 +14,17 @@ constexpr std::string_view kDefaultSystemPrompt =
 class SmolLm2Format : public ChatFormat {
  public:
   Prompt render(const Chat& chat) const override {
+    refuse_tools(chat, "SmolLM2");
     Prompt prompt;
-    if (chat.effort && *chat.effort != Effort::kNone) {
-      prompt.warn(fmt::format("effort '{}' has no effect: SmolLM2 does not think before it answers",
-                              effort_name(*chat.effort)));
-    }
+    warn_of_no_thinking(chat, "SmolLM2", prompt);
     if (!chat.messages.empty() && chat.messages.front().role != Role::kSystem) {
       chatml::write_turn(prompt, Role::kSystem, kDefaultSystemPrompt);
     }
     for (const Message& message : chat.messages) {
-      chatml::write_turn(prompt, message.role, message.content);
+      chatml::write_turn(prompt, message.role, message.content.joined());
     }
     chatml::open_turn(prompt, Role::kAssistant);
+    if (chat.partial_reply) prompt.text(chat.partial_reply->content.joined());
     return prompt;
   }
 
@@ -35,8 +32,9 @@ class SmolLm2Format : public ChatFormat {
     return {tokenizer.control(chatml::kTurnEnd)};
   }
 
-  std::unique_ptr<OutputParser> parser(const Chat&, const Tokenizer& tokenizer) const override {
-    return std::make_unique<PlainParser>(tokenizer);
+  std::unique_ptr<OutputParser> parser(const Chat& chat,
+                                       const Tokenizer& tokenizer) const override {
+    return make_parser({}, chat, tokenizer, /*thinks=*/false);
   }
 };
 

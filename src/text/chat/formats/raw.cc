@@ -1,8 +1,8 @@
 // No format at all: the messages' texts end to end, for the model to continue.
 #include <fmt/core.h>
 
-#include "text/chat/family.h"
-#include "text/chat/plain_parser.h"
+#include "text/chat/formats/common.h"
+#include "text/chat/formats/family.h"
 
 namespace longskim {
 namespace {
@@ -10,19 +10,22 @@ namespace {
 class RawFormat : public ChatFormat {
  public:
   Prompt render(const Chat& chat) const override {
+    refuse_tools(chat, "the raw format");
     Prompt prompt;
     if (chat.effort) {
       prompt.warn(fmt::format("effort '{}' has no effect: the raw format cannot tell the model",
                               effort_name(*chat.effort)));
     }
-    for (const Message& message : chat.messages) prompt.text(message.content);
+    for (const Message& message : chat.messages) prompt.text(message.content.joined());
+    if (chat.partial_reply) prompt.text(chat.partial_reply->content.joined());
     return prompt;
   }
 
   std::vector<TokenId> stop_tokens(const Tokenizer&) const override { return {}; }
 
-  std::unique_ptr<OutputParser> parser(const Chat&, const Tokenizer& tokenizer) const override {
-    return std::make_unique<PlainParser>(tokenizer);
+  std::unique_ptr<OutputParser> parser(const Chat& chat,
+                                       const Tokenizer& tokenizer) const override {
+    return make_parser({}, chat, tokenizer, /*thinks=*/false);
   }
 };
 
