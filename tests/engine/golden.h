@@ -18,7 +18,7 @@ namespace longskim {
 
 inline constexpr int64_t kChunkRows = 150;  // ends inside a page, and inside groups of 4 and of 128
 
-// The order of a golden's `fast` and `fast_bf16`.
+// The order of a golden's `fast`, `fast_bf16` and `fast_gpu`.
 enum Figure { kRmsError, kLargestError, kMissedKeys };
 
 class Golden {

@@ -6,8 +6,8 @@ A golden holds:
     input_ids             I32 [tokens]
     logits                F32 [tokens, vocabulary / 16]: row t has columns t % 16, t % 16 + 16, ...
     experts.N, keys.N     U8  [tokens, bytes]: what layer N chose, a bit a candidate, lowest first
-    fast, fast_bf16       F32 [3]: with those choices forced and values rounded to these widths, the
-                          RMS and the largest error of those logits, and how many of the chosen
+    fast, fast_bf16,      F32 [3]: with those choices forced and values rounded to these widths, the
+    fast_gpu              RMS and the largest error of those logits, and how many of the chosen
                           keys the indexers would have missed
 """
 
@@ -65,7 +65,7 @@ def make_golden(checkpoint: Checkpoint, exact: Result) -> dict[str, Tensor]:
     golden = {"input_ids": exact.ids, "logits": kept_columns(exact.logits).float()}
     for name, chosen in exact.choices.items():
         golden[name] = pack_bits(chosen)
-    for widths in (Widths.FAST, Widths.FAST_BF16):
+    for widths in (Widths.FAST, Widths.FAST_BF16, Widths.FAST_GPU):
         golden[widths.value] = rounding_errors(checkpoint, exact, widths)
     return golden
 
@@ -83,7 +83,7 @@ def main() -> None:
             checkpoint = Checkpoint(Path(folder))
         golden = make_golden(checkpoint, run_on_safe_tokens(checkpoint, TOKENS, seed=0))
         save_file(golden, GOLDENS / f"{preset}.safetensors")
-        print(preset, {name: golden[name].tolist() for name in ("fast", "fast_bf16")})
+        print(preset, {name: golden[name].tolist() for name in golden if name.startswith("fast")})
 
 
 if __name__ == "__main__":

@@ -17,6 +17,7 @@ class Widths(enum.Enum):
     EXACT = "exact"
     FAST = "fast"  # state at its stored width, and int8 inputs to FP4 matrices
     FAST_BF16 = "fast_bf16"  # also bf16 inputs to BF16 and FP8 matrices, as with avx512-bf16
+    FAST_GPU = "fast_gpu"  # state at its stored width, and bf16 inputs to every matrix
 
 
 class Model(ABC):
@@ -40,6 +41,8 @@ class Model(ABC):
         """[tokens] -> [tokens, vocabulary]"""
 
     def input_to(self, name: str, x: Tensor) -> Tensor:
+        if self.widths is Widths.FAST_GPU:
+            return round_bf16(x)
         if self.fast and name + ".weight" in self.checkpoint.fp4:
             return round_int8_blocks(x)
         if self.widths is Widths.FAST_BF16 and name + ".weight" in self.checkpoint.fits_bf16:

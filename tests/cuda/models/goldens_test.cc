@@ -36,7 +36,7 @@ TEST_P(GpuGolden, ExactHasTheSameLogitsAndChoices) {
 
 TEST_P(GpuGolden, FastErrsAtMostTwiceAsMuchAsTheRoundedReference) {
   const Outcome fast = run_golden(golden_, on_gpu(Precision::kFast), most_tokens());
-  const auto rounded = golden_.values<float>("fast_bf16");
+  const auto rounded = golden_.values<float>("fast_gpu");
   fmt::print("{}: RMS error {:.2f} of the rounded reference's\n", GetParam(),
              fast.rms_error / rounded[kRmsError]);
   EXPECT_LE(fast.rms_error, 2 * rounded[kRmsError]);
