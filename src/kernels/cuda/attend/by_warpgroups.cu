@@ -28,10 +28,9 @@ struct ByWarpgroups {
 
   struct Shared {
     Tile<kQueries, kKeyWidth> queries;
-    typename OwnGather::Place places[2];
     Tile<kQueries, kKeys> weights;
+    typename OwnGather::Places places;
     Factors factors[kWarpgroup / kQueryLanes];  // a tile's fades, and at last the normalisers
-    uint8_t first_seers[2][kKeys];
   };
 
   enum Barrier {
@@ -67,16 +66,13 @@ struct ByWarpgroups {
   }
 
   __device__ void load(const OwnShare& share) const {
-    auto& block = shared<Shared>();
-    OwnGather gather(work, share, own_warp());
+    OwnGather gather(work, share, shared<Shared>().places, own_warp());
     for (int tile = share.first_tile(); tile < share.end_tile(); ++tile) {
-      const int place = tile % 2;
-      gather.find(tile);
-      if (tile >= share.first_tile() + 2) barrier_wait(kPlaceFree + place, kThreads);
-      gather.start(tile, block.places[place], block.first_seers[place]);
-      gather.finish(tile, block.places[place]);
+      if (tile >= share.first_tile() + 2) barrier_wait(kPlaceFree + tile % 2, kThreads);
+      gather.start(tile);
+      gather.finish(tile);
       publish_to_warpgroups();
-      barrier_arrive(kPlaceFull + place, 2 * kWarpgroup);
+      barrier_arrive(kPlaceFull + tile % 2, 2 * kWarpgroup);
     }
   }
 
@@ -89,8 +85,8 @@ struct ByWarpgroups {
     for (int tile = share.first_tile(); tile < share.end_tile(); ++tile) {
       barrier_wait(kPlaceFull + tile % 2, 2 * kWarpgroup);
       Scores scores = {};
-      score(block.places[tile % 2][0], scores);
-      const Factors fades = softmax.weigh(scores, block.first_seers[tile % 2]);
+      score(block.places.keys(tile), scores);
+      const Factors fades = softmax.weigh(scores, block.places.first_seers_of(tile));
       barrier_wait(kWeightsFree, 2 * kWarpgroup);
       store_weights(scores);
       hand_over(fades);
@@ -180,7 +176,7 @@ struct ByWarpgroups {
   static __device__ void add_values(const OwnShare& share, int tile, int first_column,
                                     Factors fades, Sums& sums) {
     auto& block = shared<Shared>();
-    const auto& panel = block.places[tile % 2][0].pieces[first_column / kPanelWidth];
+    const auto& panel = block.places.values(tile).pieces[first_column / kPanelWidth];
     const SharedMatrix left(&block.weights), right(&panel, sizeof panel);
     fade(sums, fades);
     begin_products(sums);

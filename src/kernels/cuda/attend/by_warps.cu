@@ -36,9 +36,8 @@ struct ByWarps {
   using Sums = float[2 * kValueSteps][4];
 
   struct Shared {
-    typename OwnGather::Place places[2];
+    typename OwnGather::Places places;
     float4 score_parts[kLatent ? kWarps : 1][kKeys / 8][kWarp];
-    uint8_t first_seers[2][kKeys];
   };
 
   Work work;
@@ -46,12 +45,10 @@ struct ByWarps {
   __device__ void operator()() const {
     const OwnShare share(work);
     if (share.resigns()) return;
-    auto& block = shared<Shared>();
-    OwnGather gather(work, share, warp_index());
+    auto& places = shared<Shared>().places;
+    OwnGather gather(work, share, places, warp_index());
     const auto start = [&](int tile) {
-      if (tile >= share.end_tile()) return;
-      gather.find(tile);
-      gather.start(tile, block.places[tile % 2], block.first_seers[tile % 2]);
+      if (tile < share.end_tile()) gather.start(tile);
     };
 
     const int first_query = warp_index() / kSlices * kWarpQueries;
@@ -62,17 +59,16 @@ struct ByWarps {
     WarpSoftmax softmax(share, first_query);
     Sums sums = {};
     for (int tile = share.first_tile(); tile < share.end_tile(); ++tile) {
-      auto& place = block.places[tile % 2];
-      gather.finish(tile, place);
+      gather.finish(tile);
       __syncthreads();
       if (tile > share.first_tile()) start(tile + 1);
       if (first_query >= share.queries()) continue;
 
       Scores scores = {};
-      score(queries, place[0], scores);
+      score(queries, places.keys(tile), scores);
       if constexpr (kSlices > 1) add_slices(scores);
-      fade(sums, softmax.weigh(scores, block.first_seers[tile % 2]));
-      add_values(scores, place[kLatent ? 0 : 1], sums);
+      fade(sums, softmax.weigh(scores, places.first_seers_of(tile)));
+      add_values(scores, places.values(tile), sums);
     }
     write_results(share, first_query, sums, softmax.finish(share, slice() == 0),
                   [](int part) { return column_of(part / 2) + part % 2 * 8; });

@@ -58,7 +58,7 @@ class WarpSoftmax {
 
   // Turns a tile's scores into weights, and returns what that does to the weights before them.
   template <int kParts>
-  __device__ Factors weigh(float (&scores)[kParts][4], const uint8_t (&first_seers)[8 * kParts]) {
+  __device__ Factors weigh(float (&scores)[kParts][4], const uint8_t* first_seers) {
     if (first_seers[8 * kParts - 1] > 0) {
 #pragma unroll
       for (int part = 0; part < kParts; ++part) {

@@ -7,58 +7,69 @@
 
 namespace longskim::cuda::attend {
 
-// Each of kWarps warps moves its own rows of every tile, with eight lanes to a row. For each tile
-// in turn it calls find(), start() once the tile's place is free, and finish(). The second tile may
-// start before the first is finished.
+// Each of kWarps warps moves its own rows of every tile, with eight lanes to a row. It starts the
+// tiles in order, each once its place is free.
 template <int kQueries, int kKeys, int kWidth, bool kOwnValues, int kWarps>
 class Gather {
  public:
   using Rows = Tile<kKeys, kWidth>;
-  using Place = Rows[kOwnValues ? 2 : 1];  // keys, then values
 
-  __device__ Gather(const Work& work, const Share<kQueries, kKeys>& share, int warp)
+  // Two places, which the tiles take in turn.
+  struct Places {
+    Rows rows[2][kOwnValues ? 2 : 1];
+    uint8_t first_seers[2][kKeys];
+    uint8_t skews[2][kKeys];  // bytes from the last multiple of 16 to a stored row
+
+    __device__ Rows& keys(int tile) { return rows[tile & 1][0]; }
+    __device__ Rows& values(int tile) { return rows[tile & 1][kOwnValues ? 1 : 0]; }
+    __device__ const uint8_t* first_seers_of(int tile) const { return first_seers[tile & 1]; }
+  };
+
+  __device__ Gather(const Work& work, const Share<kQueries, kKeys>& share, Places& places, int warp)
       : share_(share),
+        places_(places),
         log_is_fp8_(work.op.keys.format.encoding == RowEncoding::kFp8),
-        first_row_(warp * kRows) {}
-
-  // Finding a row takes two loads, one after the other, so a warp finds its next 32 together.
-  __device__ void find(int tile) {
-    if (first_lane(tile) > 0) return;
-    key_ = share_.template key<kOwnValues>(tile + lane_index() / kRows,
-                                           first_row_ + lane_index() % kRows);
+        first_row_(warp * kRows) {
+    find(share.first_tile());
   }
 
-  __device__ void start(int tile, Place& place, uint8_t (&first_seers)[kKeys]) const {
+  __device__ void start(int tile) {
     const unsigned own_row = lane_index() - first_lane(tile);
-    if (own_row < kRows) first_seers[first_row_ + own_row] = key_.first_seer;
+    if (own_row < kRows) {
+      places_.first_seers[tile & 1][first_row_ + own_row] = key_.first_seer;
+      if (kTakesFp8)
+        places_.skews[tile & 1][first_row_ + own_row] = reinterpret_cast<uintptr_t>(key_.row) % 16;
+    }
 #pragma unroll
     for (int first = 0; first < kRows; first += kRowsAtOnce) {
       const int row = first + lane_index() / kPanelPieces;
       const uintptr_t source = address_of(tile, row, key_.row);
       if (is_fp8(tile)) {
         const int skew = source % 16;
-        copy<ceil_div(15 + kFp8RowBytes, kPanelBytes)>(source - skew, skew + kFp8RowBytes, place[0],
-                                                       row);
+        copy<ceil_div(15 + kFp8RowBytes, kPanelBytes)>(source - skew, skew + kFp8RowBytes,
+                                                       places_.keys(tile), row);
       } else {
-        copy<Rows::kPanels>(source, 2 * kWidth, place[0], row);
+        copy<Rows::kPanels>(source, 2 * kWidth, places_.keys(tile), row);
       }
       if constexpr (kOwnValues) {
-        copy<Rows::kPanels>(address_of(tile, row, key_.value), 2 * kWidth, place[1], row);
+        copy<Rows::kPanels>(address_of(tile, row, key_.value), 2 * kWidth, places_.values(tile),
+                            row);
       }
     }
     commit_copies();
+    if (first_lane(tile + 1) == 0) find(tile + 1);
   }
 
   // Other warps' rows need a barrier as well.
-  __device__ void finish(int tile, Place& place) const {
+  __device__ void finish(int tile) const {
     await_copies<0>();
     if constexpr (kTakesFp8) {
       if (!is_fp8(tile)) return;
       __syncwarp();
 #pragma unroll 1
       for (int first = 0; first < kRows; first += kRowsAtOnce) {
-        const int row = first + lane_index() / kPanelPieces;
-        unpack_fp8_row(place[0], first_row_ + row, address_of(tile, row, key_.row) % 16);
+        const int row = first_row_ + first + lane_index() / kPanelPieces;
+        unpack_fp8_row(places_.keys(tile), row, places_.skews[tile & 1][row]);
       }
     }
   }
@@ -68,10 +79,15 @@ class Gather {
   static constexpr int kRowsAtOnce = kWarp / kPanelPieces;
   static constexpr int kPanelBytes = 2 * kPanelWidth;
   static constexpr bool kTakesFp8 = kWidth == kLatentWidth;
-  static_assert(2 * kRows <= kWarp);
 
   __device__ bool is_fp8(int tile) const {
     return kTakesFp8 && log_is_fp8_ && share_.is_in_log(tile);
+  }
+
+  // Finding a row takes two loads, one after the other, so a warp finds its next 32 together.
+  __device__ void find(int tile) {
+    key_ = share_.template key<kOwnValues>(tile + lane_index() / kRows,
+                                           first_row_ + lane_index() % kRows);
   }
 
   // Of the lanes that found the tile's rows.
@@ -98,6 +114,7 @@ class Gather {
   }
 
   const Share<kQueries, kKeys>& share_;
+  Places& places_;
   const bool log_is_fp8_;
   const int first_row_;
   Key key_;
