@@ -17,6 +17,9 @@
 // A block is a pipeline with a barrier after each beat: four warps decay step n + 2, one solves
 // step n + 1, and up to eight, which hold the state in float32, apply step n. Only the op's inputs
 // and outputs pass through global memory.
+#include <algorithm>
+#include <array>
+
 #include "kernels/cuda/delta_rule/decayer.cuh"
 #include "kernels/cuda/delta_rule/forms.h"
 #include "kernels/cuda/delta_rule/solver.cuh"
@@ -27,14 +30,15 @@ namespace longskim::cuda::delta_rule {
 namespace {
 
 struct Chunked {
-  static constexpr int kSolverWarp = kWidth / kWarp;  // the decayers come before it
+  static constexpr int kSolverWarp = kDecayers;
   static constexpr int kFirstStateWarp = kSolverWarp + 1;
   static constexpr int kSlices = kWidth / kTile;
   static constexpr int kThreads = (kFirstStateWarp + kSlices) * kWarp;
   static constexpr int kParts = 3;
 
   struct Shared {
-    Level levels[2][kLevels];
+    Decayer::Scratch scratches[kDecayers];
+    OverlapPart overlap_parts[2][kDecayers];
     Step steps[kParts];
     Overlaps overlaps;
   };
@@ -60,19 +64,22 @@ struct Chunked {
     const Head head = operands.head_of_block();
     if (head.rows < fewest_rows) return;
     Shared& memory = shared<Shared>();
+    const int warp = warp_index();
 
-    if (warp_index() < kSolverWarp) {
-      Decayer decayer(head, static_cast<int>(threadIdx.x));
+    if (warp < kDecayers) {
+      Decayer decayer(head, warp * kWarp, memory.scratches[warp]);
       keep_time(0, head, [&](int index) {
-        decayer.prepare(index * kStepTokens, memory.levels[index % 2],
-                        memory.steps[index % kParts]);
+        decayer.prepare(index * kStepTokens, memory.steps[index % kParts],
+                        memory.overlap_parts[index % 2][warp]);
       });
-    } else if (warp_index() == kSolverWarp) {
+      await_copies<0>();
+    } else if (warp == kSolverWarp) {
       Solver solver(head, memory.overlaps);
       keep_time(1, head, [&](int index) {
-        solver.solve(index * kStepTokens, memory.levels[index % 2], memory.steps[index % kParts]);
+        solver.solve(index * kStepTokens, memory.overlap_parts[index % 2],
+                     memory.steps[index % kParts]);
       });
-    } else if (const int slice = warp_index() - kFirstStateWarp; slice < slices) {
+    } else if (const int slice = warp - kFirstStateWarp; slice < slices) {
       StateSlice state(head, (static_cast<int>(blockIdx.x) * slices + slice) * kTile);
       keep_time(2, head, [&](int index) {
         state.advance(index * kStepTokens, memory.steps[index % kParts]);
@@ -82,15 +89,15 @@ struct Chunked {
   }
 };
 
-bool holds_aligned_pairs(const Tensor& tensor) {
-  return (static_cast<uint64_t>(tensor.address) | tensor.pitch) % sizeof(float2) == 0;
+bool has_aligned_rows(const Tensor& tensor) {
+  return (static_cast<uint64_t>(tensor.address) | tensor.pitch) % sizeof(float4) == 0;
 }
 
 }  // namespace
 
 bool suits_chunked(const ops::DeltaRule& op) {
-  return op.state.format.width == kWidth && holds_aligned_pairs(op.v) &&
-         holds_aligned_pairs(op.out);
+  return op.state.format.width == kWidth &&
+         std::ranges::all_of(std::array{op.q, op.k, op.v, op.decay, op.out}, has_aligned_rows);
 }
 
 void run_chunked(const ops::DeltaRule& op, int64_t fewest_rows, Context& context) {

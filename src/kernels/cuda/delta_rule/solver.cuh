@@ -25,10 +25,10 @@ class Solver {
     fetch(0);
   }
 
-  __device__ void solve(int first_row, const Level (&levels)[kLevels], Step& step) {
+  __device__ void solve(int first_row, const OverlapPart (&parts)[kDecayers], Step& step) {
     const float strength = reference::sigmoid(strength_);
     fetch(first_row + kStepTokens);
-    find_overlaps(levels);
+    gather(parts);
     __syncwarp();
 
     // Forward substitution in float32, a column of the inverse to a lane. A series in powers of the
@@ -56,21 +56,18 @@ class Solver {
     strength_ = row < head_.rows ? *head_.strength[row] : 0;
   }
 
-  __device__ void find_overlaps(const Level (&levels)[kLevels]) {
+  __device__ void gather(const OverlapPart (&parts)[kDecayers]) {
     const int lane = lane_index();
-    float sums[kLevels][4] = {};
+    float keys[kLevels][2] = {}, queries[kLevels][2] = {};
 #pragma unroll
-    for (int tile = 0; tile < kWidth / kTile; tile += 2) {
+    for (int level = 0; level < kLevels; ++level) {
 #pragma unroll
-      for (int level = 0; level < kLevels; ++level) {
-        uint32_t writers[4];
-        load_matrices_transposed(writers, &levels[level].writers[tile * kTile + lane]);
-#pragma unroll
-        for (int i = 0; i < 2; ++i) {
-          uint32_t readers[4];
-          levels[level].readers.load_left_transposed(tile + i, readers);
-          mma_bf16(sums[level], readers, writers[2 * i], writers[2 * i + 1]);
-        }
+      for (const OverlapPart& part : parts) {
+        const float4 sums = part.sums[level][lane];
+        keys[level][0] += sums.x;
+        keys[level][1] += sums.y;
+        queries[level][0] += sums.z;
+        queries[level][1] += sums.w;
       }
     }
 
@@ -81,8 +78,8 @@ class Solver {
         const int reader = lane / 4, writer = lane % 4 * 2 + i;
         if (reader >> level != writer >> level) continue;  // their runs are not neighbours
         const int t = reader_at(level, reader), s = writer_at(level, writer);
-        overlaps_.keys[t][s] = sums[level][i];
-        overlaps_.queries[t][s] = sums[level][2 + i];
+        overlaps_.keys[t][s] = keys[level][i];
+        overlaps_.queries[t][s] = queries[level][i];
       }
     }
   }

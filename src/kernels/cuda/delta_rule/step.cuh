@@ -10,7 +10,8 @@ namespace longskim::cuda::delta_rule {
 inline constexpr int kWidth = 128;
 inline constexpr int kStepTokens = 16;
 inline constexpr int kLevels = 4;  // of halving, from a step down to one token
-inline constexpr int kTile = 16;   // the rows, and the depth, of one tensor-core product
+inline constexpr int kDecayers = kWidth / kWarp;
+inline constexpr int kTile = 16;  // the rows, and the depth, of one tensor-core product
 
 // A bf16 for each of eight tokens.
 using Octet = uint4;
@@ -58,10 +59,10 @@ struct Panel {
 constexpr int writer_at(int level, int index) { return index + (index >> level << level); }
 constexpr int reader_at(int level, int index) { return writer_at(level, index) + (1 << level); }
 
-// Keys and queries, decayed to the boundary between their two runs.
-struct Level {
-  Panel<kWidth> readers;  // eight keys, then eight queries
-  Octet writers[kWidth];
+// One Decayer's share of the products of [8 keys, 8 queries] that read with 8 keys that write, as
+// mma_bf16() leaves them in the lanes.
+struct OverlapPart {
+  float4 sums[kLevels][kWarp];
 };
 
 // All that the state needs to pass a step, except for the values.
