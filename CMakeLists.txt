@@ -20,11 +20,19 @@ set(cxx_flags -ffp-contract=off -fno-math-errno -Wall -Wextra -Wshadow
     -Wno-missing-field-initializers -Wno-sign-compare $<$<BOOL:${LONGSKIM_WERROR}>:-Werror>)
 add_compile_options("$<$<COMPILE_LANGUAGE:CXX>:${cxx_flags}>")
 
+set(CMAKE_UNITY_BUILD_BATCH_SIZE 0)
+if(CMAKE_UNITY_BUILD)
+  add_compile_options($<$<COMPILE_LANGUAGE:CXX>:-Wno-subobject-linkage>)  # takes sources for headers
+endif()
+
 include(cmake/dependencies.cmake)
 include(cmake/cuda.cmake)
 add_subdirectory(src)
 if(LONGSKIM_TESTS)
   enable_testing()
   add_subdirectory(tests)
-  add_subdirectory(benchmarks)
+  if(NOT CMAKE_CXX_FLAGS MATCHES -fsanitize)
+    add_subdirectory(benchmarks)
+  endif()
 endif()
+include(cmake/unity.cmake)

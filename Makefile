@@ -3,12 +3,14 @@
 # Empty: the first of scripts/demo.sh's models that the hub serves.
 MODEL ?=
 CMAKE_FLAGS ?= -DLONGSKIM_WERROR=OFF
+# For build/ alone. The default undoes what .ci/run and `make check-all` leave there.
+RELEASE_FLAGS ?= -DCMAKE_UNITY_BUILD=OFF -ULONGSKIM_CUDA_ARCHITECTURES
 JOBS ?= $(shell nproc)
 # Left to `make check-all`: whole models on the reference kernels, and most same-bits cases.
 SLOW_UNDER_SANITIZERS := Golden.*_reference|SameBits.*(_exact|v4_pro|kimi_k3_[an]|kimi_linear|llama)
 PYTHON := .venv/bin/python
 
-.PHONY: all demo test lint format sanitize check-all clean configure venv oracles linters
+.PHONY: all demo programs test lint format sanitize check-all clean configure venv oracles linters
 
 all: configure
 	cmake --build --preset release -j $(JOBS) --target longskim
@@ -16,12 +18,15 @@ all: configure
 demo: all
 	scripts/demo.sh "$(MODEL)"
 
-test: configure venv
+programs: configure
 	cmake --build --preset release -j $(JOBS)
+
+test: programs venv
 	ctest --test-dir build -j $(JOBS) --output-on-failure --no-tests=error
 	$(PYTHON) -m pytest
 
 lint: configure linters
+	cmake --preset lint $(CMAKE_FLAGS)
 	scripts/lint.sh
 
 format: linters
@@ -37,9 +42,12 @@ sanitize: configure venv
 	$(PYTHON) -m pytest tests/cli --build=build/sanitize -m "not heavy" \
 	  $(foreach slow,tokenizer other_sizes reference,--ignore=tests/cli/test_$(slow).py)
 
-# What CI runs, and the checks that are too slow for it.
+# What CI runs, and the checks that are too slow for it. It builds for three kinds of GPU, and
+# compiles and lints each source on its own, which shows missing includes and unused names.
 check-all:
 	.ci/run
+	$(MAKE) programs lint CMAKE_FLAGS="-DLONGSKIM_WERROR=ON -DCMAKE_UNITY_BUILD=OFF" \
+	  RELEASE_FLAGS="'-DLONGSKIM_CUDA_ARCHITECTURES=80;90;120'"
 	ctest --test-dir build/sanitize -j $(JOBS) --output-on-failure -R '$(SLOW_UNDER_SANITIZERS)'
 	cmake --preset threads
 	cmake --build --preset threads -j $(JOBS) --target base_test kernels_test
@@ -58,7 +66,7 @@ linters: venv
 
 configure:
 	scripts/install-packages.sh build
-	cmake --preset release $(CMAKE_FLAGS)
+	cmake --preset release $(CMAKE_FLAGS) $(RELEASE_FLAGS)
 
 venv:
 	scripts/install-packages.sh python

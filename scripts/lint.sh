@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Run by `make lint`, which installs the tools and configures the build first.
+# Run by `make lint`, which installs the tools and configures build/lint first.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
@@ -10,5 +10,11 @@ sources() { git ls-files -z -co --exclude-standard "$@"; }
 .venv/bin/ruff format --check
 .venv/bin/mypy benchmarks scripts tests/reference
 sources '*.cc' '*.h' '*.cu' '*.cuh' | xargs -0 clang-format-14 --dry-run -Werror
-sources '*.cc' | xargs -0 -n 1 -P "$(nproc)" clang-tidy-14 -p build --quiet \
-  --extra-arg=-Wno-error --extra-arg=-fno-caret-diagnostics
+
+# The build's own list, where most sources come in groups. Kernels are C++ there, for the emulator.
+.venv/bin/python -c '
+import json, sys
+print(*sorted({unit["file"] for unit in json.load(sys.stdin)}), sep="\0", end="")
+' <build/lint/compile_commands.json |
+  xargs -0 -n 1 -P "$(nproc)" clang-tidy-14 -p build/lint --quiet \
+    --extra-arg=-Wno-error --extra-arg=-fno-caret-diagnostics

@@ -48,18 +48,13 @@ int current_device() { return selected_device; }
 
 cudaError_t refuse(cudaError_t status) { return last_error = status; }
 
-std::unique_lock<std::recursive_mutex> lock_runtime() {
-  static std::recursive_mutex mutex;
-  return std::unique_lock(mutex);
-}
-
 cudaError_t describe_kernels(cudaFuncAttributes* attributes) {
   attributes->ptxVersion = 10 * visible_devices().at(selected_device).major;
   return cudaSuccess;
 }
 
 cudaError_t allow_shared_bytes(const void* entry, int bytes) {
-  const auto lock = lock_runtime();
+  const RuntimeLock lock;
   if (bytes > visible_devices().at(selected_device).sharedMemPerBlockOptin) {
     return refuse(cudaErrorInvalidValue);
   }
@@ -68,7 +63,7 @@ cudaError_t allow_shared_bytes(const void* entry, int bytes) {
 }
 
 cudaError_t launch(const cudaLaunchConfig_t& config, const void* entry, const Kernel* kernel) {
-  const auto lock = lock_runtime();
+  const RuntimeLock lock;
   const std::shared_ptr<const Kernel> owned(kernel);
   const dim3 grid = config.gridDim, block = config.blockDim;
   const unsigned threads = block.x * block.y * block.z;

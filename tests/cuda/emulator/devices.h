@@ -16,7 +16,22 @@ int current_device();
 // Keeps an error for cudaGetLastError, and returns it.
 cudaError_t refuse(cudaError_t status);
 
-// Held during every call that touches memory or streams, and so while kernels run.
-std::unique_lock<std::recursive_mutex> lock_runtime();
+// Under AddressSanitizer, makes the memory of the other devices fault. Bit d stands for device d.
+void expose_memory(unsigned devices);
+
+// Held during every call that touches memory or streams, and so while kernels run. Between such
+// calls, the host cannot reach the memory of any device.
+class RuntimeLock {
+ public:
+  RuntimeLock() { mutex_.lock(); }
+  RuntimeLock(const RuntimeLock&) = delete;
+  ~RuntimeLock() {
+    expose_memory(0);
+    mutex_.unlock();
+  }
+
+ private:
+  static inline std::recursive_mutex mutex_;
+};
 
 }  // namespace longskim::emulator

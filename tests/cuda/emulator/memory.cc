@@ -2,10 +2,17 @@
 #include <algorithm>
 #include <cstdlib>
 #include <map>
+#include <utility>
 #include <vector>
 
 #include "cuda/emulator/devices.h"
 #include "cuda/emulator/streams.h"
+
+// Present only under AddressSanitizer.
+extern "C" [[gnu::weak, gnu::visibility("default")]] void __asan_poison_memory_region(
+    const volatile void* start, size_t bytes);
+extern "C" [[gnu::weak, gnu::visibility("default")]] void __asan_unpoison_memory_region(
+    const volatile void* start, size_t bytes);
 
 namespace longskim::emulator {
 namespace {
@@ -16,7 +23,9 @@ constexpr int kRegistered = -2;
 constexpr int kPageable = -3;
 
 constexpr size_t kAlignment = 256;
-constexpr size_t kMostBytesFilled = 256 << 20;  // so that a huge allocation costs nothing
+// So that a huge allocation costs little, only its start is filled with NaN, or guarded.
+constexpr size_t kMostBytesFilled = 256 << 20;
+constexpr size_t kMostBytesGuarded = 1 << 20;
 
 struct Region {
   size_t bytes;
@@ -25,6 +34,7 @@ struct Region {
 
 auto& regions = *new std::map<const std::byte*, Region>;
 size_t used_bytes[kDevices];
+unsigned exposed_devices = 0;
 
 const std::byte* bytes_at(const void* memory) { return static_cast<const std::byte*>(memory); }
 
@@ -42,8 +52,13 @@ Extent locate(const void* start, size_t bytes) {
   return {region.place, bytes <= region.bytes - offset};
 }
 
+void guard(const void* start, const Region& region, bool exposed) {
+  const auto mark = exposed ? __asan_unpoison_memory_region : __asan_poison_memory_region;
+  if (mark) mark(start, std::min(region.bytes, kMostBytesGuarded));
+}
+
 cudaError_t allocate(void** memory, size_t bytes, int place) {
-  const auto lock = lock_runtime();
+  const RuntimeLock lock;
   if (this_thread_captures()) return refuse(cudaErrorStreamCaptureUnsupported);
   *memory = nullptr;
   if (bytes == 0) return cudaSuccess;
@@ -54,12 +69,13 @@ cudaError_t allocate(void** memory, size_t bytes, int place) {
   if (place >= 0) used_bytes[place] += bytes;
   std::memset(*memory, 0xFF, std::min(bytes, kMostBytesFilled));
   regions[bytes_at(*memory)] = {bytes, place};
+  guard(*memory, {bytes, place}, place < 0);
   return cudaSuccess;
 }
 
 // Like the real calls, it first waits for the devices that can reach the memory.
 cudaError_t release(void* memory, bool (*is_right_place)(int)) {
-  const auto lock = lock_runtime();
+  const RuntimeLock lock;
   if (this_thread_captures()) return refuse(cudaErrorStreamCaptureUnsupported);
   if (!memory) return cudaSuccess;
   const auto found = regions.find(bytes_at(memory));
@@ -85,12 +101,23 @@ void copy_rows(void* target, size_t target_pitch, const void* source, size_t sou
 }
 
 }  // namespace
+
+void expose_memory(unsigned devices) {
+  const unsigned changed = devices ^ std::exchange(exposed_devices, devices);
+  if (!changed) return;
+  for (const auto& [start, region] : regions) {
+    if (region.place >= 0 && (changed >> region.place & 1)) {
+      guard(start, region, devices >> region.place & 1);
+    }
+  }
+}
+
 }  // namespace longskim::emulator
 
 using namespace longskim::emulator;
 
 cudaError_t cudaMemGetInfo(size_t* free, size_t* total) {
-  const auto lock = lock_runtime();
+  const RuntimeLock lock;
   *total = kDeviceBytes;
   *free = kDeviceBytes - used_bytes[current_device()];
   return cudaSuccess;
@@ -113,7 +140,7 @@ cudaError_t cudaFreeHost(void* memory) {
 }
 
 cudaError_t cudaHostRegister(void* memory, size_t bytes, unsigned /*flags*/) {
-  const auto lock = lock_runtime();
+  const RuntimeLock lock;
   if (!memory || bytes == 0) return refuse(cudaErrorInvalidValue);
   const auto next = regions.lower_bound(bytes_at(memory));
   if (locate(memory, 1).place != kPageable ||
@@ -125,13 +152,13 @@ cudaError_t cudaHostRegister(void* memory, size_t bytes, unsigned /*flags*/) {
 }
 
 cudaError_t cudaHostUnregister(void* memory) {
-  const auto lock = lock_runtime();
+  const RuntimeLock lock;
   if (locate(memory, 1).place != kRegistered) return refuse(cudaErrorHostMemoryNotRegistered);
   return release(memory, [](int place) { return place == kRegistered; });
 }
 
 cudaError_t cudaMemsetAsync(void* target, int value, size_t bytes, cudaStream_t stream) {
-  const auto lock = lock_runtime();
+  const RuntimeLock lock;
   if (bytes == 0) return cudaSuccess;
   const Extent to = locate(target, bytes);
   if (!to.valid || to.place == kPageable) return refuse(cudaErrorInvalidValue);
@@ -143,7 +170,7 @@ cudaError_t cudaMemsetAsync(void* target, int value, size_t bytes, cudaStream_t 
 cudaError_t cudaMemcpy2DAsync(void* target, size_t target_pitch, const void* source,
                               size_t source_pitch, size_t row_bytes, size_t rows,
                               cudaMemcpyKind /*kind*/, cudaStream_t stream) {
-  const auto lock = lock_runtime();
+  const RuntimeLock lock;
   if (row_bytes == 0 || rows == 0) return cudaSuccess;
   const Extent to = locate(target, (rows - 1) * target_pitch + row_bytes);
   const Extent from = locate(source, (rows - 1) * source_pitch + row_bytes);
@@ -171,7 +198,7 @@ cudaError_t cudaMemcpyAsync(void* target, const void* source, size_t bytes, cuda
 
 cudaError_t cudaMemcpyPeerAsync(void* target, int target_device, const void* source,
                                 int source_device, size_t bytes, cudaStream_t stream) {
-  const auto lock = lock_runtime();
+  const RuntimeLock lock;
   if (locate(target, bytes).place != target_device ||
       locate(source, bytes).place != source_device) {
     return refuse(cudaErrorInvalidValue);

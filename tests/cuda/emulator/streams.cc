@@ -101,22 +101,34 @@ struct CUgraphExec_st {
 
 namespace longskim::emulator {
 
-cudaError_t enqueue(cudaStream_t stream, Work work) {
-  const auto lock = lock_runtime();
+namespace {
+
+cudaError_t add_work(cudaStream_t stream, unsigned reachable_devices, Work work) {
+  const RuntimeLock lock;
   if (!stream) return refuse(cudaErrorInvalidResourceHandle);  // the default one is not emulated
+  Work guarded = [reachable_devices, run = std::move(work)] {
+    expose_memory(reachable_devices);
+    run();
+  };
   if (stream->captured) {
-    stream->captured->push_back(std::move(work));
+    stream->captured->push_back(std::move(guarded));
   } else {
-    stream->queue->add({}, std::move(work));
+    stream->queue->add({}, std::move(guarded));
   }
   return cudaSuccess;
+}
+
+}  // namespace
+
+cudaError_t enqueue(cudaStream_t stream, Work work) {
+  return add_work(stream, ~0u, std::move(work));
 }
 
 cudaError_t enqueue_kernel(cudaStream_t stream, Work work) {
   if (stream && stream->queue->device() != current_device()) {
     return refuse(cudaErrorInvalidResourceHandle);
   }
-  return enqueue(stream, std::move(work));
+  return add_work(stream, 1u << current_device(), std::move(work));
 }
 
 bool is_capturing(cudaStream_t stream) { return stream && stream->captured; }
@@ -124,7 +136,7 @@ bool is_capturing(cudaStream_t stream) { return stream && stream->captured; }
 bool this_thread_captures() { return open_captures > 0; }
 
 void finish_device(int device) {
-  const auto lock = lock_runtime();
+  const RuntimeLock lock;
   for (const auto& queue : queues) {
     if (queue->device() == device) queue->end().reach();
   }
@@ -142,33 +154,33 @@ cudaError_t cudaDeviceSynchronize() {
 }
 
 cudaError_t cudaStreamCreateWithFlags(cudaStream_t* stream, unsigned /*flags*/) {
-  const auto lock = lock_runtime();
+  const RuntimeLock lock;
   *stream = new CUstream_st{queues.emplace_back(std::make_shared<Queue>(current_device()))};
   return cudaSuccess;
 }
 
 cudaError_t cudaStreamDestroy(cudaStream_t stream) {
-  const auto lock = lock_runtime();
+  const RuntimeLock lock;
   delete stream;
   return cudaSuccess;
 }
 
 cudaError_t cudaStreamSynchronize(cudaStream_t stream) {
-  const auto lock = lock_runtime();
+  const RuntimeLock lock;
   if (stream->captured) return refuse(cudaErrorStreamCaptureUnsupported);
   stream->queue->end().reach();
   return cudaSuccess;
 }
 
 cudaError_t cudaStreamQuery(cudaStream_t stream) {
-  const auto lock = lock_runtime();
+  const RuntimeLock lock;
   if (stream->captured) return refuse(cudaErrorStreamCaptureUnsupported);
   return query(stream->queue->end());
 }
 
 // Events inside graphs are not emulated.
 cudaError_t cudaStreamWaitEvent(cudaStream_t stream, cudaEvent_t event, unsigned /*flags*/) {
-  const auto lock = lock_runtime();
+  const RuntimeLock lock;
   if (stream->captured) return refuse(cudaErrorStreamCaptureUnsupported);
   stream->queue->add(event->point, {});
   return cudaSuccess;
@@ -180,13 +192,13 @@ cudaError_t cudaEventCreateWithFlags(cudaEvent_t* event, unsigned /*flags*/) {
 }
 
 cudaError_t cudaEventDestroy(cudaEvent_t event) {
-  const auto lock = lock_runtime();
+  const RuntimeLock lock;
   delete event;
   return cudaSuccess;
 }
 
 cudaError_t cudaEventRecord(cudaEvent_t event, cudaStream_t stream) {
-  const auto lock = lock_runtime();
+  const RuntimeLock lock;
   if (stream->captured) return refuse(cudaErrorStreamCaptureUnsupported);
   if (event->device != stream->queue->device()) return refuse(cudaErrorInvalidResourceHandle);
   event->point = stream->queue->end();
@@ -194,18 +206,18 @@ cudaError_t cudaEventRecord(cudaEvent_t event, cudaStream_t stream) {
 }
 
 cudaError_t cudaEventSynchronize(cudaEvent_t event) {
-  const auto lock = lock_runtime();
+  const RuntimeLock lock;
   event->point.reach();
   return cudaSuccess;
 }
 
 cudaError_t cudaEventQuery(cudaEvent_t event) {
-  const auto lock = lock_runtime();
+  const RuntimeLock lock;
   return query(event->point);
 }
 
 cudaError_t cudaStreamBeginCapture(cudaStream_t stream, cudaStreamCaptureMode /*mode*/) {
-  const auto lock = lock_runtime();
+  const RuntimeLock lock;
   if (stream->captured) return refuse(cudaErrorIllegalState);
   stream->captured.emplace();
   ++open_captures;
@@ -213,7 +225,7 @@ cudaError_t cudaStreamBeginCapture(cudaStream_t stream, cudaStreamCaptureMode /*
 }
 
 cudaError_t cudaStreamEndCapture(cudaStream_t stream, cudaGraph_t* graph) {
-  const auto lock = lock_runtime();
+  const RuntimeLock lock;
   if (!stream->captured) return refuse(cudaErrorIllegalState);
   *graph = new CUgraph_st{std::move(*stream->captured)};
   stream->captured.reset();

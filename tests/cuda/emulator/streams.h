@@ -11,8 +11,9 @@ namespace longskim::emulator {
 
 using Work = std::function<void()>;
 
+// For a copy, which reaches the memory of every device.
 cudaError_t enqueue(cudaStream_t stream, Work work);
-// Also requires the stream to be of the current device. Stand-ins for libraries use this.
+// For a kernel or a library call. The stream and the memory must be of the current device.
 cudaError_t enqueue_kernel(cudaStream_t stream, Work work);
 
 bool is_capturing(cudaStream_t stream);

@@ -1,0 +1,22 @@
+# With CMAKE_UNITY_BUILD, all sources of a target are compiled as one file. Most of the time goes to
+# library headers, so that is several times faster. CI, the sanitizers and the linter use it.
+#
+# Private names then meet. Where two clash, rename one, or list its file here.
+file(GLOB_RECURSE apart CONFIGURE_DEPENDS
+     src/cli/logits.cc
+     src/kernels/cuda/*.cu
+     src/kernels/cuda/select/select.cc
+     src/models/*.cc
+     src/text/chat/raw.cc
+     src/text/chat/smollm2.cc)
+
+# A source's properties belong to the directory that builds it.
+function(keep_apart directory)
+  set_source_files_properties(${apart} DIRECTORY ${directory} PROPERTIES
+                              SKIP_UNITY_BUILD_INCLUSION ON)
+  get_directory_property(children DIRECTORY ${directory} SUBDIRECTORIES)
+  foreach(child ${children})
+    keep_apart(${child})
+  endforeach()
+endfunction()
+keep_apart(${PROJECT_SOURCE_DIR})
