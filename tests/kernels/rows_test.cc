@@ -1,12 +1,8 @@
 // Ops that work within a row, and those that run along the sequence.
 #include <cmath>
 
-<<<<<<< HEAD
 #include "delta_case.h"
-#include "rig.h"
-=======
 #include "row_checks.h"
->>>>>>> e5e759d (Test and time the small ops on a GPU)
 
 namespace longskim {
 namespace {
