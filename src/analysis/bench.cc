@@ -15,6 +15,7 @@ namespace {
 class LogFiller final : public Model {
  public:
   static constexpr int64_t kRows = 64;
+  static constexpr int64_t kMostBytes = 4 << 20;  // of a GPU, at the widths of any released model
 
   LogFiller(const Model& real, Backend& backend, Budget& budget)
       : Model(Precision::kExact), logs_(real.state().logs()), backend_(backend) {
@@ -54,7 +55,8 @@ class Bench {
       : engine_(engine),
         real_prefill_(real_prefill),
         filler_(engine.model(), engine.backend(), engine.budget()),
-        filler_runner_(filler_, engine.backend(), engine.budget(), {LogFiller::kRows, 0}) {}
+        filler_runner_(filler_, engine.backend(), engine.route(), engine.budget(),
+                       {LogFiller::kRows, 0}) {}
 
   BenchRow measure(int64_t depth, int64_t start, int64_t prefill, int64_t steps) {
     sequences_.clear();
@@ -148,6 +150,7 @@ BenchReport run_bench(const std::filesystem::path& folder, EngineOptions engine_
   engine_options.step.rows = std::max(engine_options.step.rows, engine_options.sequences);
   engine_options.step.logit_rows = engine_options.sequences;
   engine_options.step.tentative_rows = 0;
+  engine_options.spare_scratch = LogFiller::kMostBytes;
   Engine engine(folder, engine_options);
 
   const int64_t limit = engine_options.context.value_or(engine.model().context_limit());
@@ -162,14 +165,17 @@ BenchReport run_bench(const std::filesystem::path& folder, EngineOptions engine_
   Bench bench(engine, options.real_prefill);
   // The engine's plan did not count the filler, so try the deepest row's state before starting.
   const int64_t longest = start_of(std::ranges::max(options.depths)) + timed;
-  engine.budget().claim(engine.sequences() * engine.model().state().sequence_bytes(longest),
-                        "the deepest --depth");
+  std::vector<Sequence> trial;
+  while (std::ssize(trial) < engine.sequences()) {
+    trial.emplace_back(engine.new_sequence()).prepare(longest);
+  }
+  trial.clear();
   engine.weights().preload();
   // Before anything counts: touches the scratch memory, wakes the threads, and lets a GPU record
   // the decoding step, which it does on seeing it twice.
   bench.measure(0, 0, std::min<int64_t>(options.prefill, 16), std::min<int64_t>(options.decode, 3));
 
-  BenchReport report{engine.backend().description(), engine.weights().mapped_bytes()};
+  BenchReport report{engine.description(), engine.weights().mapped_bytes()};
   for (const int64_t depth : options.depths)
     report.rows.push_back(bench.measure(depth, start_of(depth), options.prefill, options.decode));
   return report;

@@ -1,4 +1,4 @@
-// The one memory budget that every large allocation draws on.
+// The memory budget that every large allocation draws on: one for the host, and one for each GPU.
 #pragma once
 
 #include <cstdint>
@@ -28,7 +28,8 @@ class Budget {
     std::unique_ptr<Budget, Release> budget_;
   };
 
-  explicit Budget(int64_t limit) : limit_(limit) {}
+  // `flag` is the one that sets the limit.
+  explicit Budget(int64_t limit, const char* flag = "--memory") : limit_(limit), flag_(flag) {}
 
   // Throws BadInput, naming `purpose` and the shortfall, if the bytes are not there.
   Claim claim(int64_t bytes, std::string_view purpose);
@@ -41,6 +42,7 @@ class Budget {
 
  private:
   const int64_t limit_;
+  const char* flag_;
   mutable std::mutex mutex_;
   int64_t used_ = 0;
   int64_t peak_ = 0;

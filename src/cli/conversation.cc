@@ -67,7 +67,7 @@ void Conversation::say(const std::string& text, std::string_view name) {
   notice(fmt::format("prompt {} tokens ({} reused), {:.0f}/s; reply {} tokens, {:.1f}/s; {}{}",
                      prompt_tokens, reply->reused_tokens,
                      (prompt_tokens - reply->reused_tokens) / prefill_seconds, reply->tokens.size(),
-                     std::max<int64_t>(steps, 0) / watch.lap(), engine_.backend().description(),
+                     std::max<int64_t>(steps, 0) / watch.lap(), engine_.description(),
                      why_cut_short(*reply->finish)));
 }
 

@@ -45,6 +45,7 @@ int write_logits(const Arguments& arguments) {
   EngineOptions options = arguments.model.engine_options();
   options.step.rows = options.step.logit_rows = std::min(options.step.rows, count);
   options.step.tentative_rows = 0;
+  options.step_may_grow = false;
   const std::filesystem::path folder = arguments.model.folder();
   Engine engine(folder, options);
   engine.check_length(count, arguments.ids);

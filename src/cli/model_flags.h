@@ -21,6 +21,7 @@ class ModelFlags {
   std::string model_;
   std::string precision_ = "fast";
   std::string device_ = "auto";
+  std::optional<int64_t> chunk_;
   int64_t draft_ = 7;
   DownloadOptions download_;
   EngineOptions engine_;

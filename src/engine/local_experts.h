@@ -5,20 +5,30 @@
 
 namespace longskim {
 
+// Writes a row of `out` for each choice. Each of the three products goes to multiply(op).
+template <class Multiply>
+void run_experts(Step& step, const ExpertWeights& weights, const Tensor& x, const Tensor& choices,
+                 const Tensor& out, const Multiply& multiply) {
+  const Step::Scope scope(step);
+  const Tensor gate = step.tensor(out.rows, weights.gate.first.rows);
+  const Tensor up = step.tensor(out.rows, weights.up.first.rows);
+  multiply(ops::ExpertMatmul{weights.gate, choices, x, gate});
+  multiply(ops::ExpertMatmul{weights.up, choices, x, up});
+  step.run(ops::Glu{gate, up, gate, weights.activation});
+  multiply(ops::ExpertMatmul{weights.down, choices, gate, out});
+}
+
+inline void run_experts(Step& step, const ExpertWeights& weights, const Tensor& x,
+                        const Tensor& choices, const Tensor& out) {
+  run_experts(step, weights, x, choices, out, [&](const Op& op) { step.run(op); });
+}
+
 class LocalExperts final : public ExpertRunner {
  public:
   void start(Step& step, const ExpertWeights& weights, const Tensor& x,
              const Tensor& choices) override {
-    const int64_t rows = choices.rows * choices.cols;
-    const Tensor out = step.tensor(rows, x.cols);
-    const Step::Scope scope(step);
-    const Tensor gate = step.tensor(rows, weights.gate.first.rows);
-    const Tensor up = step.tensor(rows, weights.up.first.rows);
-    step.run(ops::ExpertMatmul{weights.gate, choices, x, gate});
-    step.run(ops::ExpertMatmul{weights.up, choices, x, up});
-    step.run(ops::Glu{gate, up, gate, weights.activation});
-    step.run(ops::ExpertMatmul{weights.down, choices, gate, out});
-    out_ = out.reshaped(choices.cols * x.cols);
+    out_ = step.tensor(x.rows, choices.cols * x.cols);
+    run_experts(step, weights, x, choices, out_.reshaped(x.cols));
   }
 
   Tensor finish(Step& /*step*/) override { return out_; }

@@ -5,12 +5,14 @@
 namespace longskim {
 namespace {
 
+int64_t part_pitch(const StepLimits& limits) { return limits.rows * int64_t{sizeof(ChunkInfo)}; }
+
 // What the host tells a step. Each has a fixed address, whatever the size of the step.
 struct Inputs {
   Tensor chunks, chunk_of_row, tokens, logit_picks;
 
-  Inputs(Arena& arena, const StepLimits& limits)
-      : chunks(arena.take(Element::kByte, limits.rows, sizeof(ChunkInfo))),
+  Inputs(Arena& arena, const StepLimits& limits, int64_t state_parts)
+      : chunks(arena.take(Element::kByte, state_parts * limits.rows, sizeof(ChunkInfo))),
         chunk_of_row(arena.take(Element::kI32, limits.rows, 1)),
         tokens(arena.take(Element::kI32, limits.rows, 1)),
         logit_picks(arena.take(Element::kI32, limits.logit_rows, 1)) {}
@@ -30,20 +32,6 @@ Tensor queue_step(const Model& model, Step& step, const Inputs& inputs, int64_t 
   return model.logits(step, wanted);
 }
 
-class Rehearsal final : public OpQueue {
- public:
-  explicit Rehearsal(const Backend& backend) : backend_(backend) {}
-
-  void submit(const Op& op) override {
-    workspace_ = std::max(workspace_, backend_.workspace_bytes(op));
-  }
-  int64_t workspace() const { return workspace_; }
-
- private:
-  const Backend& backend_;
-  int64_t workspace_ = 0;
-};
-
 template <class T>
 void upload(Backend& backend, const Tensor& target, const std::vector<T>& values) {
   backend.upload(target.address, std::as_bytes(std::span(values)));
@@ -51,10 +39,11 @@ void upload(Backend& backend, const Tensor& target, const std::vector<T>& values
 
 }  // namespace
 
-ScratchPlan plan_scratch(const Model& model, const Backend& backend, const StepLimits& limits) {
+ScratchPlan plan_scratch(const Model& model, const Backend& backend, const StepLimits& limits,
+                         int64_t state_parts) {
   Arena input_arena;
   Arena activations;
-  const Inputs inputs(input_arena, limits);
+  const Inputs inputs(input_arena, limits, state_parts);
   Tentative tentative{inputs.batch(limits.tentative_rows, limits.tentative_rows)};
   Rehearsal rehearsal(backend);
   LocalExperts experts;
@@ -69,16 +58,20 @@ ScratchPlan plan_scratch(const Model& model, const Backend& backend, const StepL
           .kept_updates = std::ssize(tentative.updates)};
 }
 
-Runner::Runner(const Model& model, Backend& backend, Budget& budget, const StepLimits& limits)
+Runner::Runner(const Model& model, Backend& backend, const Route& route, Budget& budget,
+               const StepLimits& limits)
     : model_(model),
       backend_(backend),
+      route_(route),
       limits_(limits),
-      plan_(plan_scratch(model, backend, limits)),
+      plan_(plan_scratch(model, backend, limits, std::ssize(route.state.parts()))),
       scratch_(backend.allocate(plan_.inputs + plan_.activations + plan_.tentative, "scratch")),
-      logits_(budget, plan_.logits, "logits") {
+      logits_(budget, plan_.logits, "logits"),
+      router_(backend, route, part_pitch(limits)) {
   backend.reserve_workspace(plan_.workspace);
   tentative_.updates.reserve(plan_.kept_updates);
   infos_.reserve(limits.rows);
+  sequences_.reserve(limits.rows);
   accepted_.reserve(limits.rows);
   for (auto* list : {&tokens_, &chunk_of_row_, &logit_picks_}) list->reserve(limits.rows);
 }
@@ -95,15 +88,26 @@ void Runner::describe(const Chunk& chunk, bool updates_carries) {
   infos_.push_back({.first_row = std::ssize(tokens_),
                     .rows = rows,
                     .position = sequence.position(),
-                    .carries = sequence.carries(),
-                    .page_table = sequence.page_table(),
                     .updates_carries = updates_carries});
+  sequences_.push_back(&sequence);
   tokens_.insert(tokens_.end(), chunk.tokens.begin(), chunk.tokens.end());
+}
+
+void Runner::upload_chunks(const Tensor& first_part) {
+  for (int part = 0; part < std::ssize(route_.state.parts()); ++part) {
+    for (size_t i = 0; i < infos_.size(); ++i) {
+      infos_[i].carries = sequences_[i]->carries(part);
+      infos_[i].page_table = sequences_[i]->page_table(part);
+    }
+    backend_.upload(first_part.address + part * part_pitch(limits_),
+                    std::as_bytes(std::span(infos_)));
+  }
 }
 
 void Runner::forward(std::span<const Chunk> chunks, ChoiceWatcher* watcher) {
   LONGSKIM_CHECK(chunks_.empty() && !chunks.empty());
   infos_.clear();
+  sequences_.clear();
   for (auto* list : {&tokens_, &chunk_of_row_, &logit_picks_}) list->clear();
   for (const Chunk& chunk : chunks) {
     if (chunk.tentative) describe(chunk, false);
@@ -122,8 +126,9 @@ void Runner::forward(std::span<const Chunk> chunks, ChoiceWatcher* watcher) {
 
   const int64_t step_bytes = plan_.inputs + plan_.activations;
   Arena arena(scratch_->address(), step_bytes);
-  const Inputs inputs(arena, limits_);
-  upload(backend_, inputs.chunks, infos_);
+  const Inputs inputs(arena, limits_, std::ssize(route_.state.parts()));
+  backend_.hand_over(0, {});
+  upload_chunks(inputs.chunks);
   upload(backend_, inputs.chunk_of_row, chunk_of_row_);
   upload(backend_, inputs.tokens, tokens_);
   upload(backend_, inputs.logit_picks, logit_picks_);
@@ -131,12 +136,13 @@ void Runner::forward(std::span<const Chunk> chunks, ChoiceWatcher* watcher) {
   tentative_.inputs = Arena(scratch_->address() + step_bytes, plan_.tentative);
   tentative_.updates.clear();
 
-  Step step(backend_, arena, inputs.batch(std::ssize(infos_), std::ssize(tokens_)), tentative_,
-            experts_, watcher);
+  Step step(router_, arena, inputs.batch(std::ssize(infos_), std::ssize(tokens_)), tentative_,
+            route_.experts ? *route_.experts : local_experts_, watcher);
   if (const Tensor logits = queue_step(model_, step, inputs, logit_rows)) {
     backend_.download(logits.address,
                       std::span(logits_.data<std::byte>(), logits.rows * logits.pitch));
   }
+  backend_.flush();
   chunks_ = chunks;
 }
 
@@ -160,8 +166,9 @@ void Runner::commit(std::span<const int64_t> accepted) {
   }
   chunks_ = {};
   if (tentative_.updates.empty()) return;
-  upload(backend_, tentative_.batch.chunks, infos_);
-  for (const Op& update : tentative_.updates) backend_.submit(update);
+  upload_chunks(tentative_.batch.chunks);
+  for (const Op& update : tentative_.updates) router_.submit(update);
+  backend_.flush();
 }
 
 void Runner::commit() {

@@ -6,6 +6,7 @@
 
 #include "base/token.h"
 #include "engine/local_experts.h"
+#include "engine/router.h"
 #include "models/model.h"
 #include "state/sequence.h"
 
@@ -26,6 +27,21 @@ struct StepLimits {
   int64_t tentative_rows = 0;
 };
 
+// Takes ops without running them, and finds the workspace that they would need.
+class Rehearsal final : public OpQueue {
+ public:
+  explicit Rehearsal(const Backend& backend) : backend_(backend) {}
+
+  void submit(const Op& op) override {
+    workspace_ = std::max(workspace_, backend_.workspace_bytes(op));
+  }
+  int64_t workspace() const { return workspace_; }
+
+ private:
+  const Backend& backend_;
+  int64_t workspace_ = 0;
+};
+
 // Bytes, found by walking the largest step without running it.
 struct ScratchPlan {
   int64_t inputs = 0;  // tokens and the description of the batch
@@ -38,12 +54,14 @@ struct ScratchPlan {
   int64_t total() const { return inputs + activations + tentative + workspace + logits; }
 };
 
-ScratchPlan plan_scratch(const Model& model, const Backend& backend, const StepLimits& limits);
+ScratchPlan plan_scratch(const Model& model, const Backend& backend, const StepLimits& limits,
+                         int64_t state_parts = 1);
 
 class Runner {
  public:
-  // The model's weights must have been placed. All three must outlive the runner.
-  Runner(const Model& model, Backend& backend, Budget& budget, const StepLimits& limits);
+  // The model's weights must have been placed. The first four must outlive the runner.
+  Runner(const Model& model, Backend& backend, const Route& route, Budget& budget,
+         const StepLimits& limits);
 
   const StepLimits& limits() const { return limits_; }
 
@@ -61,19 +79,23 @@ class Runner {
 
  private:
   void describe(const Chunk& chunk, bool updates_carries);
+  void upload_chunks(const Tensor& first_part);
 
   const Model& model_;
   Backend& backend_;
+  const Route& route_;
   const StepLimits limits_;
   const ScratchPlan plan_;
   const std::unique_ptr<Allocation> scratch_;
   const Buffer logits_;
-  LocalExperts experts_;
+  Router router_;
+  LocalExperts local_experts_;
   Tentative tentative_;
 
   // The step in progress. Rows are laid out with the tentative chunks first.
   std::span<const Chunk> chunks_;
   std::vector<ChunkInfo> infos_;
+  std::vector<const Sequence*> sequences_;  // of each of those
   std::vector<int32_t> tokens_, chunk_of_row_, logit_picks_;
   std::vector<int64_t> accepted_;
 };

@@ -23,6 +23,8 @@ class Weights {
   int64_t mapped_bytes() const { return mapped_bytes_; }  // used where they lie in the files
   int64_t copied_bytes() const { return copied_bytes_; }
 
+  std::span<const StoredMatrix> stored() const { return stored_; }  // by Weight::id
+
   void place(Backend& backend) const;
 
   // Reads every page, so that no later step waits for the disk.
@@ -30,7 +32,7 @@ class Weights {
 
  private:
   const TensorTable& table_;
-  std::vector<StoredMatrix> stored_;  // by Weight::id
+  std::vector<StoredMatrix> stored_;
   int64_t mapped_bytes_ = 0;
   int64_t copied_bytes_ = 0;
 };

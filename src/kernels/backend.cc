@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include "base/stored_values.h"
 #include "kernels/cpu/cpu_backend.h"
 #include "kernels/gpu/gpu_backend.h"
 #include "kernels/host_backend.h"
@@ -33,6 +34,15 @@ class ReferenceBackend final : public HostBackend {
 
 }  // namespace
 
+void widen_vector(const StoredMatrix& stored, WeightUse use, float* out) {
+  for (int64_t row = 0; row < stored.rows; ++row) {
+    for (int64_t col = 0; col < stored.cols; ++col) {
+      out[use == WeightUse::kVector ? row * stored.cols + col : col * stored.rows + row] =
+          value_at(stored, row, col);
+    }
+  }
+}
+
 std::vector<std::string> available_kernels() {
   std::vector<std::string> names;
   for (const cpu::KernelTable* table : cpu::supported_tables()) names.emplace_back(table->name);
@@ -42,7 +52,9 @@ std::vector<std::string> available_kernels() {
 
 std::unique_ptr<Backend> make_backend(std::string_view kernels, Precision precision, int threads,
                                       Budget& budget) {
-  if (kernels == "cuda") return gpu::make_backend(precision, budget);
+  if (kernels == "cuda") {
+    return std::make_unique<gpu::GpuBackend>(gpu::cuda_module().open(0, precision), budget, budget);
+  }
   for (const cpu::KernelTable* table : cpu::supported_tables()) {
     if (kernels == "auto" || kernels == table->name) {
       return cpu::make_backend(*table, precision, threads, budget);

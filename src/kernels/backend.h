@@ -21,6 +21,9 @@ class OpQueue {
  public:
   virtual ~OpQueue() = default;
   virtual void submit(const Op& op) = 0;
+
+  // The ops that follow belong to this layer. Of the scratch memory, they read only `live`.
+  virtual void begin_layer(int /*layer*/, const Tensor& /*live*/) {}
 };
 
 // Uninitialised memory of a back end. It may be released while ops that use it are still queued.
@@ -30,6 +33,17 @@ class Allocation {
   virtual Address address() const = 0;
 };
 
+// Where a back end with GPUs keeps an allocation. Other back ends have just one place.
+struct Place {
+  // Every GPU has a copy. An upload goes to all, and ops use that of the GPU whose turn it is.
+  static constexpr int kEveryGpu = -1;
+
+  int gpu = 0;
+  bool pinned = false;  // in host memory, which that GPU reaches across the bus
+
+  bool operator==(const Place&) const = default;
+};
+
 // How ops will read a weight.
 enum class WeightUse {
   kMatrix,            // as stored
@@ -37,11 +51,18 @@ enum class WeightUse {
   kTransposedVector,  // as float32, [cols, rows]
 };
 
+// The values of a weight that is not used as stored.
+void widen_vector(const StoredMatrix& stored, WeightUse use, float* out);
+
 class Backend : public OpQueue {
  public:
   virtual std::string description() const = 0;
 
   virtual std::unique_ptr<Allocation> allocate(int64_t bytes, std::string_view purpose) = 0;
+  virtual std::unique_ptr<Allocation> allocate_at(Place /*place*/, int64_t bytes,
+                                                  std::string_view purpose) {
+    return allocate(bytes, purpose);
+  }
 
   // Binds a handle to its bytes, which stay mapped as long as the back end lives.
   virtual void place(int32_t weight_id, const StoredMatrix& stored, WeightUse use) = 0;
@@ -56,6 +77,12 @@ class Backend : public OpQueue {
   virtual void download(Address source, std::span<std::byte> bytes) = 0;
   virtual void wait() = 0;
 
+  // Starts what is queued. A GPU replays the ops between two such calls if it has seen them before.
+  virtual void flush() {}
+
+  // Makes it a GPU's turn, and brings its copy of `live`, which may be absent, up to date.
+  virtual void hand_over(int /*gpu*/, const Tensor& /*live*/) {}
+
   // Of the ops finished since the last call.
   virtual StageTimes take_stage_times() = 0;
 };
@@ -63,7 +90,8 @@ class Backend : public OpQueue {
 // The sets of kernels that this processor can run, fastest first. The last is "reference".
 std::vector<std::string> available_kernels();
 
-// `kernels` is one of those names, or "auto". The budget must outlive the back end.
+// `kernels` is one of those names, "auto", or "cuda" for the first GPU. The budget must outlive
+// the back end.
 std::unique_ptr<Backend> make_backend(std::string_view kernels, Precision precision, int threads,
                                       Budget& budget);
 

@@ -3,7 +3,6 @@
 #include <cstring>
 #include <utility>
 
-#include "base/stored_values.h"
 #include "kernels/op_stage.h"
 
 namespace longskim {
@@ -43,13 +42,7 @@ void HostBackend::place(int32_t weight_id, const StoredMatrix& stored, WeightUse
   }
   const int64_t count = stored.rows * stored.cols;
   const Buffer& copy = widened_vectors_.emplace_back(budget_, 4 * count, "weights");
-  for (int64_t row = 0; row < stored.rows; ++row) {
-    for (int64_t col = 0; col < stored.cols; ++col) {
-      const int64_t index =
-          use == WeightUse::kVector ? row * stored.cols + col : col * stored.rows + row;
-      copy.data<float>()[index] = value_at(stored, row, col);
-    }
-  }
+  widen_vector(stored, use, copy.data<float>());
   context_.weights[weight_id] = {Storage::kF32, 1, count, copy.data()};
 }
 

@@ -23,6 +23,7 @@ class Arena {
     return tensor;
   }
 
+  Tensor taken() const { return Tensor::dense(start_, Element::kByte, 1, used_); }
   int64_t used() const { return used_; }
   void release_to(int64_t used) { used_ = used; }
   int64_t peak() const { return peak_; }

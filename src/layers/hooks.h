@@ -1,6 +1,8 @@
 // The two things that layers leave to code above them.
 #pragma once
 
+#include <array>
+
 #include "kernels/activation.h"
 #include "kernels/tensor.h"
 
@@ -11,6 +13,8 @@ class Step;
 struct ExpertWeights {
   WeightBank gate, up, down;
   Activation activation;
+
+  std::array<WeightBank, 3> banks() const { return {gate, up, down}; }
 };
 
 // Runs routed experts, wherever they live. Other ops may be submitted between the two calls.

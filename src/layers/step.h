@@ -50,6 +50,9 @@ class Step {
 
   void run(const Op& op) { queue_.submit(op); }
 
+  // A model calls it before each layer. The step may move to another GPU there.
+  void begin_layer(int layer) { queue_.begin_layer(layer, scratch_.taken()); }
+
   Tensor lookup(const Weight& table, const Tensor& ids, Element element = Element::kF32);
   Tensor project(const Weight& weight, const Tensor& x);
   Tensor project_in_float32(const Weight& weight, const Tensor& x);

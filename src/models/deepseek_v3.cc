@@ -130,7 +130,8 @@ class DeepseekV3 final : public Model {
     const Tensor residual = step.lookup(embedding_, token_ids);
     // Each indexer writes over the last one's.
     const Tensor selection = step.tensor(token_ids.rows, top_k_, Element::kI32);
-    for (const Layer& layer : layers_) {
+    for (int number = 0; const Layer& layer : layers_) {
+      step.begin_layer(number++);
       const Step::Scope scope(step);
       Tensor x = layer.attention_norm(step, residual);
       step.run(ops::Add{layer.attention(step, x, selection), residual});

@@ -97,7 +97,8 @@ class DeepseekV4 final : public Model {
 
   Tensor forward(Step& step, const Tensor& token_ids) const override {
     ResidualStreams residual(step, step.lookup(embedding_, token_ids), streams_);
-    for (const Layer& layer : layers_) {
+    for (int number = 0; const Layer& layer : layers_) {
+      step.begin_layer(number++);
       residual.apply(step, layer.around_attention, [&](const Tensor& x) {
         return layer.attention(step, layer.attention_norm.in_place(step, x));
       });

@@ -108,8 +108,9 @@ class Kimi final : public Model {
   Tensor forward(Step& step, const Tensor& token_ids) const override {
     const int64_t blocks = 1 + (block_size_ ? ceil_div(std::ssize(layers_), block_size_) : 0);
     ResidualBlocks residual(step, step.lookup(embedding_, token_ids), blocks);
-    for (int64_t i = 0; i < std::ssize(layers_); ++i) {
+    for (int i = 0; i < std::ssize(layers_); ++i) {
       const Layer& layer = layers_[i];
+      step.begin_layer(i);
       {
         const Step::Scope scope(step);
         const Tensor x =

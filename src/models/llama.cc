@@ -75,7 +75,8 @@ class Llama final : public Model {
   Tensor forward(Step& step, const Tensor& token_ids) const override {
     const Tensor residual = step.lookup(embedding_, token_ids);
     const Rotation rotation(step, rotary_);
-    for (const Layer& layer : layers_) {
+    for (int number = 0; const Layer& layer : layers_) {
+      step.begin_layer(number++);
       const Step::Scope scope(step);
       Tensor x = layer.attention_norm(step, residual);
       step.run(ops::Add{layer.attention(step, x, rotation), residual});

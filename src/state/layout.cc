@@ -16,14 +16,22 @@ bool StateLayout::allow_stride(int64_t stride) {
 Log StateLayout::log(const RowFormat& format, int64_t heads, int64_t stride) {
   LONGSKIM_CHECK(page_tokens_ % stride == 0);
   const Log log{format, heads, stride, page_tokens_ / stride, page_bytes_};
-  page_bytes_ += round_up(heads * log.rows_per_page * encoded_bytes(format), Buffer::kAlignment);
+  page_bytes_ += bytes_of(log);
   return logs_.emplace_back(log);
 }
 
 Carry StateLayout::carry(const RowFormat& format, int64_t rows) {
   const Carry carry{format, rows, carry_bytes_};
-  carry_bytes_ += round_up(rows * encoded_bytes(format), Buffer::kAlignment);
-  return carry;
+  carry_bytes_ += bytes_of(carry);
+  return carries_.emplace_back(carry);
+}
+
+int64_t StateLayout::bytes_of(const Log& log) {
+  return round_up(log.heads * log.rows_per_page * encoded_bytes(log.format), Buffer::kAlignment);
+}
+
+int64_t StateLayout::bytes_of(const Carry& carry) {
+  return round_up(carry.rows * encoded_bytes(carry.format), Buffer::kAlignment);
 }
 
 int64_t StateLayout::pages_for(int64_t tokens) const { return ceil_div(tokens, page_tokens_); }

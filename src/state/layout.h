@@ -21,15 +21,21 @@ class StateLayout {
   Carry carry(const RowFormat& format, int64_t rows);
 
   const std::vector<Log>& logs() const { return logs_; }
+  const std::vector<Carry>& carries() const { return carries_; }
   int64_t page_tokens() const { return page_tokens_; }
   int64_t page_bytes() const { return page_bytes_; }
   int64_t carry_bytes() const { return carry_bytes_; }
+
+  // Within a page, and within the carries. Each is padded to a cache line.
+  static int64_t bytes_of(const Log& log);
+  static int64_t bytes_of(const Carry& carry);
 
   int64_t pages_for(int64_t tokens) const;
   int64_t sequence_bytes(int64_t tokens) const;  // carries, pages and page table
 
  private:
   std::vector<Log> logs_;
+  std::vector<Carry> carries_;
   int64_t page_tokens_ = kBasePageTokens;
   int64_t page_bytes_ = 0;
   int64_t carry_bytes_ = 0;

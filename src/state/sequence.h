@@ -4,16 +4,15 @@
 #include <memory>
 #include <vector>
 
-#include "kernels/backend.h"
-#include "state/layout.h"
+#include "state/block.h"
 
 namespace longskim {
 
 class Sequence {
  public:
   // Empty, with room in its page table for `capacity` tokens. Pages are taken as it grows. The
-  // layout and the back end must outlive it.
-  Sequence(const StateLayout& layout, Backend& backend, int64_t capacity);
+  // division and the back end must outlive it.
+  Sequence(const StateDivision& division, Backend& backend, int64_t capacity);
 
   int64_t position() const { return position_; }
   int64_t capacity() const { return capacity_; }
@@ -29,20 +28,21 @@ class Sequence {
   void prepare(int64_t tokens);
   void advance(int64_t tokens) { position_ += tokens; }
 
-  Address carries() const { return carries_->address(); }
-  Address page_table() const { return page_table_->address(); }
+  // As the ops on one part of the state see them.
+  Address carries(int part) const { return carries_->address(division_->parts()[part].carry_part); }
+  Address page_table(int part) const { return page_tables_[part]->address(); }
 
  private:
-  void clear_carries();
-  void set_page(int64_t index, std::shared_ptr<Allocation> page);
+  const StateLayout& layout() const { return division_->layout(); }
+  void set_page(int64_t index, std::shared_ptr<StateBlock> page);
 
-  const StateLayout* layout_;
+  const StateDivision* division_;
   Backend* backend_;
   int64_t capacity_;
   int64_t position_ = 0;
-  std::unique_ptr<Allocation> carries_;
-  std::unique_ptr<Allocation> page_table_;
-  std::vector<std::shared_ptr<Allocation>> pages_;
+  std::unique_ptr<StateBlock> carries_;
+  std::vector<std::unique_ptr<Allocation>> page_tables_;  // for each part
+  std::vector<std::shared_ptr<StateBlock>> pages_;
 };
 
 }  // namespace longskim

@@ -88,7 +88,8 @@ class Machine {
   Machine(const Loaded& loaded, int threads, Queue queue)
       : model_(*loaded.model),
         backend_(placed_backend(loaded, threads, queue)),
-        runner_(model_, *backend_, budget_, kLimits),
+        route_(model_.state()),
+        runner_(model_, *backend_, route_, budget_, kLimits),
         idle_bytes_(budget_.used()) {}
 
   ~Machine() {
@@ -96,7 +97,7 @@ class Machine {
     EXPECT_EQ(budget_.used(), idle_bytes_);
   }
 
-  Reader start(const Text& text) { return {{model_.state(), *backend_, kLength + kDraft}, &text}; }
+  Reader start(const Text& text) { return {{route_.state, *backend_, kLength + kDraft}, &text}; }
 
   Text run_whole(const Tokens& tokens) {
     Text text{tokens};
@@ -161,6 +162,7 @@ class Machine {
   const Model& model_;
   Budget budget_{int64_t{1} << 30};
   std::unique_ptr<Backend> backend_;
+  Route route_;
   Runner runner_;
   int64_t idle_bytes_;
   bool failed_ = false;

@@ -39,7 +39,7 @@ Rates measure_rates() {
     double best = 0;
     for (int round = 0; round < 3; ++round) {
       const Stopwatch watch;
-      for (int i = 0; i < copies; ++i) device->copy(both, source, kBytes);
+      for (int i = 0; i < copies; ++i) device->copy(both, source, kBytes, gpu::Lane::kOps);
       device->wait();
       best = std::max(best, copies * kBytes / watch.seconds());
     }
@@ -113,7 +113,7 @@ void experts_in_ram(const fs::path& folder, const Rates& rates) {
   constexpr int64_t kDecode = 128;
   EngineOptions split = on_gpu();
   split.context = 4 * kShallow;
-  split.gpu_memory = int64_t{4} << 30;
+  split.gpu_memory = int64_t{3} << 30;
   const BenchRow both = timed_rows(folder, split, {{kShallow}, kPrefill, kDecode})[0];
   const BenchRow alone = timed_rows(folder, {}, {{kShallow}, 0, kDecode})[0];
   const double most_tokens_per_s = kPrefill * rates.bus / traffic_at(folder, 0).all_experts;

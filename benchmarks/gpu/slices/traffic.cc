@@ -2,6 +2,7 @@
 
 #include "analysis/random_tensors.h"
 #include "engine/local_experts.h"
+#include "engine/survey.h"
 
 namespace longskim {
 namespace {
@@ -55,13 +56,8 @@ class TrafficCounter final : public OpQueue {
 
 Traffic decode_traffic(const Model& model, int64_t depth) {
   TrafficCounter counter(model.tensors(), depth);
-  Arena arena;
-  const Tensor one_id = arena.take(Element::kI32, 1, 1);
-  Tentative none;
   LocalExperts experts;
-  Step step(counter, arena, {arena.take(Element::kByte, 1, sizeof(ChunkInfo)), one_id}, none,
-            experts, nullptr);
-  model.logits(step, model.forward(step, one_id));
+  walk_decoding_step(model, counter, experts);
   return counter.traffic();
 }
 

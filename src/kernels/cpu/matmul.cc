@@ -156,10 +156,14 @@ void run_tuned(const ops::ExpertMatmul& op, Team& team) {
   int32_t* const starts = memory.starts;
   std::fill_n(starts, op.weights.count + 1, 0);
   for (int64_t choice = 0; choice < op.out.rows; ++choice) ++starts[expert_of(choice)];
+  const auto is_here = [&](int32_t expert) {
+    return team.context.matrix(op.weights, expert).values != nullptr;
+  };
   int64_t active = 0;
   for (int32_t expert = 0; expert < op.weights.count; ++expert) {
-    if (starts[expert] > 0) memory.active[active++] = expert;
+    if (starts[expert] > 0 && is_here(expert)) memory.active[active++] = expert;
   }
+  if (active == 0) return;
   std::partial_sum(starts, starts + op.weights.count + 1, starts);
   for (int64_t choice = op.out.rows - 1; choice >= 0; --choice) {
     memory.choices[--starts[expert_of(choice)]] = static_cast<int32_t>(choice);
@@ -171,6 +175,7 @@ void run_tuned(const ops::ExpertMatmul& op, Team& team) {
   team.for_each_row(op.out.rows, op.x.cols, [&](int64_t slot) {
     const int32_t choice = memory.choices[slot];
     const int32_t expert = expert_of(choice);
+    if (!is_here(expert)) return;
     kernel_of(expert).pack(row_of(op.x, op.x.rows == op.out.rows ? choice : choice / k), op.x.cols,
                            slot - starts[expert], starts[expert + 1] - starts[expert],
                            memory.inputs[starts[expert]]);

@@ -54,6 +54,7 @@ void run(const ops::MatmulTransposed& op, const Context& context, int64_t row) {
 void run(const ops::ExpertMatmul& op, const Context& context, int64_t choice) {
   const int64_t token = choice / op.choices.cols;
   const int32_t expert = row_of<int32_t>(op.choices, token)[choice % op.choices.cols];
+  if (!context.matrix(op.weights, expert).values) return;  // another back end has it
   multiply(context.matrix(op.weights, expert), 0, op.out.cols,
            row_of(op.x, op.x.rows == op.out.rows ? choice : token),
            context.precision == Precision::kFast, row_of(op.out, choice));

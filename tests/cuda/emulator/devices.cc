@@ -101,10 +101,6 @@ const char* cudaGetErrorString(cudaError_t status) {
       return "invalid resource handle";
     case cudaErrorNotReady:
       return "device not ready";
-    case cudaErrorHostMemoryAlreadyRegistered:
-      return "the memory is already registered";
-    case cudaErrorHostMemoryNotRegistered:
-      return "the memory is not registered";
     case cudaErrorIllegalState:
       return "not possible in the present state";
     case cudaErrorStreamCaptureUnsupported:

@@ -19,8 +19,7 @@ namespace {
 
 // Where memory is, if not on a device.
 constexpr int kPinned = -1;
-constexpr int kRegistered = -2;
-constexpr int kPageable = -3;
+constexpr int kPageable = -2;
 
 constexpr size_t kAlignment = 256;
 // So that a huge allocation costs little, only its start is filled with NaN, or guarded.
@@ -88,7 +87,7 @@ cudaError_t release(void* memory, bool (*is_right_place)(int)) {
   }
   regions.erase(found);
   if (place >= 0) used_bytes[place] -= bytes;
-  if (place != kRegistered) std::free(memory);
+  std::free(memory);
   return cudaSuccess;
 }
 
@@ -139,24 +138,6 @@ cudaError_t cudaFreeHost(void* memory) {
   return release(memory, [](int place) { return place == kPinned; });
 }
 
-cudaError_t cudaHostRegister(void* memory, size_t bytes, unsigned /*flags*/) {
-  const RuntimeLock lock;
-  if (!memory || bytes == 0) return refuse(cudaErrorInvalidValue);
-  const auto next = regions.lower_bound(bytes_at(memory));
-  if (locate(memory, 1).place != kPageable ||
-      (next != regions.end() && next->first < bytes_at(memory) + bytes)) {
-    return refuse(cudaErrorHostMemoryAlreadyRegistered);
-  }
-  regions[bytes_at(memory)] = {bytes, kRegistered};
-  return cudaSuccess;
-}
-
-cudaError_t cudaHostUnregister(void* memory) {
-  const RuntimeLock lock;
-  if (locate(memory, 1).place != kRegistered) return refuse(cudaErrorHostMemoryNotRegistered);
-  return release(memory, [](int place) { return place == kRegistered; });
-}
-
 cudaError_t cudaMemsetAsync(void* target, int value, size_t bytes, cudaStream_t stream) {
   const RuntimeLock lock;
   if (bytes == 0) return cudaSuccess;
@@ -194,14 +175,4 @@ cudaError_t cudaMemcpy2DAsync(void* target, size_t target_pitch, const void* sou
 cudaError_t cudaMemcpyAsync(void* target, const void* source, size_t bytes, cudaMemcpyKind kind,
                             cudaStream_t stream) {
   return cudaMemcpy2DAsync(target, bytes, source, bytes, bytes, 1, kind, stream);
-}
-
-cudaError_t cudaMemcpyPeerAsync(void* target, int target_device, const void* source,
-                                int source_device, size_t bytes, cudaStream_t stream) {
-  const RuntimeLock lock;
-  if (locate(target, bytes).place != target_device ||
-      locate(source, bytes).place != source_device) {
-    return refuse(cudaErrorInvalidValue);
-  }
-  return cudaMemcpyAsync(target, source, bytes, cudaMemcpyDefault, stream);
 }

@@ -64,13 +64,6 @@ void Point::reach() const {
   while (!reached()) queue->step();
 }
 
-// Makes a little progress, so that a loop of queries ends.
-cudaError_t query(const Point& point) {
-  if (point.reached()) return cudaSuccess;
-  point.queue->step();
-  return cudaErrorNotReady;
-}
-
 // A queue outlives its stream until its work is done.
 auto& queues = *new std::vector<std::shared_ptr<Queue>>;
 
@@ -172,12 +165,6 @@ cudaError_t cudaStreamSynchronize(cudaStream_t stream) {
   return cudaSuccess;
 }
 
-cudaError_t cudaStreamQuery(cudaStream_t stream) {
-  const RuntimeLock lock;
-  if (stream->captured) return refuse(cudaErrorStreamCaptureUnsupported);
-  return query(stream->queue->end());
-}
-
 // Events inside graphs are not emulated.
 cudaError_t cudaStreamWaitEvent(cudaStream_t stream, cudaEvent_t event, unsigned /*flags*/) {
   const RuntimeLock lock;
@@ -211,9 +198,13 @@ cudaError_t cudaEventSynchronize(cudaEvent_t event) {
   return cudaSuccess;
 }
 
-cudaError_t cudaEventQuery(cudaEvent_t event) {
+// No time passes on these GPUs.
+cudaError_t cudaEventElapsedTime(float* milliseconds, cudaEvent_t start, cudaEvent_t end) {
   const RuntimeLock lock;
-  return query(event->point);
+  if (!start->point.queue || !end->point.queue) return refuse(cudaErrorInvalidResourceHandle);
+  if (!start->point.reached() || !end->point.reached()) return refuse(cudaErrorNotReady);
+  *milliseconds = 0;
+  return cudaSuccess;
 }
 
 cudaError_t cudaStreamBeginCapture(cudaStream_t stream, cudaStreamCaptureMode /*mode*/) {

@@ -20,8 +20,7 @@ TEST_F(Emulator, AStreamRunsOnlyAsFarAsItIsAwaited) {
   EXPECT_EQ(last, 0);
   must(cudaEventSynchronize(event.get()));
   EXPECT_EQ(last, 1);
-  while (cudaStreamQuery(stream_) == cudaErrorNotReady) {
-  }
+  must(cudaStreamSynchronize(stream_));
   EXPECT_EQ(last, 2);
 }
 
@@ -55,15 +54,18 @@ TEST_F(Emulator, CatchesABufferThatIsFilledAgainTooSoon) {
 TEST_F(Emulator, OnlyCopiesOfPinnedMemoryAreLeftForLater) {
   uint32_t* word = device_words(1);
   for (const bool pinned : {false, true}) {
-    uint32_t host[2] = {1, 0};
-    if (pinned) must(cudaHostRegister(host, sizeof host, cudaHostRegisterPortable));
+    uint32_t pageable[2];
+    uint32_t* host = pageable;
+    if (pinned) must(cudaHostAlloc(reinterpret_cast<void**>(&host), 8, cudaHostAllocPortable));
+    host[0] = 1;
+    host[1] = 0;
     must(cudaMemcpyAsync(word, &host[0], 4, cudaMemcpyDefault, stream_));
     host[0] = 2;
     must(cudaMemcpyAsync(&host[1], word, 4, cudaMemcpyDefault, stream_));
     EXPECT_EQ(host[1], pinned ? 0 : 1);
     must(cudaStreamSynchronize(stream_));
     EXPECT_EQ(host[1], pinned ? 2 : 1);
-    if (pinned) must(cudaHostUnregister(host));
+    if (pinned) must(cudaFreeHost(host));
   }
 }
 

@@ -1,0 +1,28 @@
+// How a model is to be run.
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "engine/runner.h"
+
+namespace longskim {
+
+enum class DeviceChoice { kAuto, kCpu, kCuda };
+
+struct EngineOptions {
+  Precision precision = Precision::kFast;
+  std::string kernels = "auto";
+  std::optional<int64_t> threads;  // by default, one for each core
+  std::optional<int64_t> memory;   // by default, most of the machine's
+  std::optional<int64_t> context;  // by default, the model's limit or else the most that fits
+  int64_t sequences = 1;           // how many may be that long at once
+  StepLimits step{.rows = 512};
+  bool step_may_grow = false;  // on a GPU that has room for it
+  DeviceChoice device = DeviceChoice::kCpu;
+  std::optional<int64_t> gpu_memory;  // for each GPU; by default, most of what is free
+  int64_t spare_scratch = 0;          // bytes of each GPU that the caller will allocate
+  bool announces_device = false;
+};
+
+}  // namespace longskim

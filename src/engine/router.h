@@ -1,0 +1,33 @@
+// Sends a step's ops to where their layer and state have been placed.
+#pragma once
+
+#include "layers/hooks.h"
+#include "state/division.h"
+
+namespace longskim {
+
+// Where the parts of a model are. By default, all in one place.
+struct Route {
+  explicit Route(const StateLayout& layout) : state(layout) {}
+
+  StateDivision state;
+  std::vector<int> gpu_of_layer;
+  ExpertRunner* experts = nullptr;  // unless all are with their layers
+};
+
+class Router final : public OpQueue {
+ public:
+  // A batch's chunks are described once for each part of the state, `part_pitch` bytes apart.
+  Router(Backend& backend, const Route& route, int64_t part_pitch)
+      : backend_(backend), route_(route), part_pitch_(part_pitch) {}
+
+  void submit(const Op& op) override;
+  void begin_layer(int layer, const Tensor& live) override;
+
+ private:
+  Backend& backend_;
+  const Route& route_;
+  const int64_t part_pitch_;
+};
+
+}  // namespace longskim

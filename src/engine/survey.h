@@ -1,0 +1,32 @@
+// What each layer of a model uses, found by walking a step without running it.
+#pragma once
+
+#include <set>
+
+#include "models/model.h"
+
+namespace longskim {
+
+struct ExpertUse {
+  ExpertWeights weights;
+  int64_t chosen;  // for each token
+};
+
+// The first layer includes what comes before it, and the last what comes after.
+struct LayerUse {
+  std::set<int32_t> weights;  // by id; not the routed experts
+  std::vector<ExpertUse> experts;
+  std::set<int64_t> logs, carries;  // by offset
+};
+
+struct Survey {
+  explicit Survey(const Model& model);
+
+  std::vector<LayerUse> layers;
+  std::set<int64_t> scanned_logs;  // those that a token reads in full, not just by a selection
+};
+
+// Queues one decoding step of one sequence, on tensors that have no memory behind them.
+void walk_decoding_step(const Model& model, OpQueue& queue, ExpertRunner& experts);
+
+}  // namespace longskim
