@@ -22,6 +22,7 @@ LOWEST_FIRST = [
 # folder that may include each.
 PRIVATE = {
     "kernels/access": "kernels/",
+    "kernels/ranges": "kernels/",
     "kernels/host": "kernels/",
     "kernels/reference/": "kernels/",
     "kernels/cpu/": "kernels/",

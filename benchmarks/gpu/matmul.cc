@@ -65,7 +65,7 @@ WeightBank place_copies(Bed& bed, const Shape& shape, int64_t count) {
   const size_t drawn = words.size();
   words.resize(std::max<size_t>(drawn, shape.bytes() / 4));
   for (size_t i = drawn; i < words.size(); ++i) words[i] = bed.generator().bits() & 0xBFF7BFF7;
-  const std::vector<uint8_t> scales(scale_count(matrix.storage, matrix.rows, matrix.cols), 121);
+  const std::vector<uint8_t> scales(scale_count(matrix), 121);
   matrix.values = reinterpret_cast<const uint8_t*>(words.data());
   if (!scales.empty()) matrix.scales = scales.data();
   for (int32_t id = 0; id < count; ++id) bed.backend().place(id, matrix, WeightUse::kMatrix);

@@ -170,6 +170,7 @@ BenchReport run_bench(const std::filesystem::path& folder, EngineOptions engine_
     trial.emplace_back(engine.new_sequence()).prepare(longest);
   }
   trial.clear();
+  engine.announce_device();
   engine.weights().preload();
   // Before anything counts: touches the scratch memory, wakes the threads, and lets a GPU record
   // the decoding step, which it does on seeing it twice.

@@ -16,6 +16,7 @@ using Write = std::function<void(std::span<const std::byte>)>;
 constexpr int64_t kPieceValues = 1 << 20;
 constexpr float kFp8Spread = 100;  // of the codes' values, before their scale
 constexpr float kFp4Spread = 3;
+constexpr float kInt4Spread = 4.3F;
 
 uint64_t hash_of(const std::string& name) {  // FNV-1a
   uint64_t hash = 0xCBF29CE484222325;
@@ -71,10 +72,11 @@ void write_scales(int64_t count, float typical, Random& random, const Write& wri
 }  // namespace
 
 std::vector<NamedTensorHeader> released_tensors(const TensorEntry& entry) {
-  if (!entry.computed.empty()) return {};
+  if (!entry.is_in_checkpoint()) return {};
   const std::string& name = entry.name;
   const int64_t rows = entry.shape.front();
   const int64_t cols = entry.shape.back();
+  const Shape blocks{ceil_div(rows, entry.block.rows), ceil_div(cols, entry.block.cols)};
   switch (entry.release) {
     case Release::kBf16:
       return {{{"BF16", entry.shape}, name}};
@@ -85,19 +87,19 @@ std::vector<NamedTensorHeader> released_tensors(const TensorEntry& entry) {
     case Release::kI64:
       return {{{"I64", entry.shape}, name}};
     case Release::kFp8:
-      return {{{"F8_E4M3", entry.shape}, name},
-              {{"F8_E8M0", {ceil_div(rows, kFp8Block), ceil_div(cols, kFp8Block)}},
-               block_scale_name(name)}};
+      return {{{"F8_E4M3", entry.shape}, name}, {{"F8_E8M0", blocks}, block_scale_name(name)}};
     case Release::kFp8FloatScales:
-      return {
-          {{"F8_E4M3", entry.shape}, name},
-          {{"F32", {ceil_div(rows, kFp8Block), ceil_div(cols, kFp8Block)}}, name + "_scale_inv"}};
+      return {{{"F8_E4M3", entry.shape}, name}, {{"F32", blocks}, name + "_scale_inv"}};
     case Release::kFp4:
       return {{{"I8", {rows, cols / 2}}, name},
               {{"F8_E8M0", {rows, cols / kFp4Block}}, block_scale_name(name)}};
     case Release::kPackedFp4:
       return {{{"U8", {rows, cols / 2}}, packed_name(name)},
               {{"U8", {rows, cols / kFp4Block}}, packed_scale_name(name)}};
+    case Release::kPackedInt4:
+      return {{{"I32", {rows, cols / 8}}, packed_name(name)},
+              {{"BF16", {rows, cols / kFp4Block}}, packed_scale_name(name)},
+              {{"I32", {2}}, packed_shape_name(name)}};
   }
   return {};
 }
@@ -131,6 +133,16 @@ void write_random_tensors(const TensorEntry& entry, uint64_t seed, const Write& 
     case Release::kPackedFp4:
       write_picks<uint8_t>(count, random, write, [](int pick) { return pick; });
       return write_scales(parts[1].elements(), entry.typical.spread / kFp4Spread, random, write);
+    case Release::kPackedInt4: {
+      // A nibble of 0 would make the mean negative, and a quantiser seldom gives one.
+      write_picks<uint8_t>(parts[0].bytes(), random, write,
+                           [](int pick) { return (pick % 15 + 1) | (pick / 15 % 15 + 1) << 4; });
+      write_picks<uint16_t>(parts[1].elements(), random, write, [&](int pick) {
+        return to_bf16(entry.typical.spread / kInt4Spread * level({1, 0.2F}, pick));
+      });
+      const int32_t shape[] = {int32_t(entry.shape[0]), int32_t(entry.shape[1])};
+      return write(std::as_bytes(std::span(shape)));
+    }
   }
 }
 

@@ -31,7 +31,7 @@ struct Shard {
 std::vector<Shard> cut_into_shards(const TensorTable& table, int64_t shard_bytes) {
   std::vector<Shard> shards;
   for (const TensorEntry& entry : table.entries) {
-    if (!entry.computed.empty()) continue;
+    if (!entry.is_in_checkpoint()) continue;
     if (shards.empty() || shards.back().bytes >= shard_bytes) shards.emplace_back();
     Shard& shard = shards.back();
     shard.entries.push_back(&entry);
@@ -97,7 +97,7 @@ void write_random_shards(const std::vector<Shard>& shards, int64_t total_bytes, 
 // With no seed, the weights are holes.
 void write_checkpoint(const Config& config, std::optional<uint64_t> seed, const fs::path& folder,
                       int64_t shard_bytes) {
-  const std::unique_ptr<Model> model = make_model(config, Precision::kExact);
+  const std::unique_ptr<Model> model = make_model(config, Precision::kExact, Drafts::kWith);
   const std::vector<Shard> shards = cut_into_shards(model->tensors(), shard_bytes);
   int64_t total = 0;
   for (const Shard& shard : shards) total += shard.bytes;

@@ -7,6 +7,7 @@ namespace longskim {
 int64_t storage_bytes(Storage storage, int64_t count) {
   switch (storage) {
     case Storage::kFp4:
+    case Storage::kInt4:
       return count / 2;
     case Storage::kFp8:
     case Storage::kE8m0:
@@ -23,14 +24,15 @@ int64_t storage_bytes(Storage storage, int64_t count) {
   return 0;
 }
 
-int64_t scale_count(Storage storage, int64_t rows, int64_t cols) {
-  if (storage == Storage::kFp8) return ceil_div(rows, kFp8Block) * ceil_div(cols, kFp8Block);
-  return storage == Storage::kFp4 ? rows * (cols / kFp4Block) : 0;
+int64_t scale_count(const StoredMatrix& matrix) {
+  if (has_four_bits(matrix.storage)) return matrix.rows * (matrix.cols / kFp4Block);
+  if (matrix.storage != Storage::kFp8) return 0;
+  return ceil_div(matrix.rows, matrix.block.rows) * ceil_div(matrix.cols, matrix.block.cols);
 }
 
 int64_t stored_bytes(const StoredMatrix& matrix) {
   return storage_bytes(matrix.storage, matrix.rows * matrix.cols) +
-         storage_bytes(matrix.scale_storage, scale_count(matrix.storage, matrix.rows, matrix.cols));
+         storage_bytes(matrix.scale_storage, scale_count(matrix));
 }
 
 }  // namespace longskim

@@ -19,6 +19,8 @@ LONGSKIM_ANYWHERE float stored_element(Storage storage, const uint8_t* data, int
       return Fp8::decode(data[index]);
     case Storage::kFp4:
       return Fp4::decode(index % 2 == 0 ? data[index / 2] & 15 : data[index / 2] >> 4);
+    case Storage::kInt4:
+      return static_cast<float>((index % 2 == 0 ? data[index / 2] & 15 : data[index / 2] >> 4) - 8);
     case Storage::kE8m0:
       return from_e8m0(data[index]);
     case Storage::kI32:
@@ -29,11 +31,17 @@ LONGSKIM_ANYWHERE float stored_element(Storage storage, const uint8_t* data, int
   return NAN;
 }
 
+// A block's sides are powers of two, and a GPU is slow to divide.
+LONGSKIM_ANYWHERE int64_t fp8_scale_index(const StoredMatrix& matrix, int64_t row, int64_t col) {
+  const int down = matrix.block.rows == 1 ? 0 : matrix.block.rows == kFineFp8Block ? 5 : 7;
+  const int across = matrix.block.cols == kFineFp8Block ? 5 : 7;
+  return (row >> down) * ((matrix.cols + matrix.block.cols - 1) >> across) + (col >> across);
+}
+
 LONGSKIM_ANYWHERE float scale_at(const StoredMatrix& matrix, int64_t row, int64_t col) {
   if (!matrix.scales) return 1;
-  const int64_t index = matrix.storage == Storage::kFp8
-                            ? row / kFp8Block * ceil_div(matrix.cols, kFp8Block) + col / kFp8Block
-                            : (row * matrix.cols + col) / kFp4Block;
+  const int64_t index = matrix.storage == Storage::kFp8 ? fp8_scale_index(matrix, row, col)
+                                                        : (row * matrix.cols + col) / kFp4Block;
   return stored_element(matrix.scale_storage, matrix.scales, index);
 }
 

@@ -21,6 +21,7 @@ class Checkpoint {
  public:
   explicit Checkpoint(const std::filesystem::path& folder);
 
+  std::filesystem::path folder() const { return listing_.parent_path(); }
   const StoredTensor* find(std::string_view name) const;
 
   // Throws BadInput, naming the file that should hold the tensor.

@@ -54,6 +54,7 @@ void Conversation::say(const std::string& text, std::string_view name) {
   const int64_t prompt_tokens = std::ssize(request.prompt);
   const std::shared_ptr<const Reply> reply = scheduler_.submit(std::move(request));
 
+  engine_.announce_device();
   Stopwatch watch;
   prefill(*reply, prompt_tokens);
   const double prefill_seconds = watch.lap();

@@ -53,6 +53,7 @@ int write_logits(const Arguments& arguments) {
 
   SafetensorsWriter writer(arguments.out,
                            {{{"F32", {count, engine.model().vocabulary()}}, "logits"}});
+  engine.announce_device();
   Sequence sequence = engine.new_sequence();
   Runner& runner = engine.runner();
   ProgressBar progress("Computing logits", ProgressBar::Unit::kTokens, count);

@@ -33,7 +33,6 @@ EngineOptions ModelFlags::engine_options() const {
   options.device = device_ == "cuda"  ? DeviceChoice::kCuda
                    : device_ == "cpu" ? DeviceChoice::kCpu
                                       : DeviceChoice::kAuto;
-  options.announces_device = true;
   options.step.rows = chunk_.value_or(options.step.rows);
   options.step_may_grow = !chunk_;
   if (draft_ > 0) options.step.tentative_rows = options.step.logit_rows = draft_ + 1;

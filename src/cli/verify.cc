@@ -12,9 +12,11 @@ namespace {
 
 // A config that cannot be used is bad input. Weights that do not match it are a failed check.
 int verify(const std::filesystem::path& folder) {
-  const auto model = make_model(read_model_config(folder), Precision::kFast);
+  const Config config = read_model_config(folder);
+  make_model(config, Precision::kFast, Drafts::kWith);
   try {
     const Checkpoint checkpoint(folder);
+    const auto model = model_with_drafts(config, Precision::kFast, checkpoint);
     const Weights weights(model->tensors(), checkpoint);
     int64_t bytes = 0;
     for (const auto& named : checkpoint.tensors()) bytes += named.second->bytes();

@@ -73,7 +73,12 @@ void LookupDrafter::draft(std::span<const TokenId> text, int64_t most, double co
   }
 }
 
+void DraftCost::record_drafting(double seconds) {
+  if (plain_seconds_ > 0) drafting_share_ += 0.1 * (seconds / plain_seconds_ - drafting_share_);
+}
+
 void DraftCost::record(int64_t sequences, int64_t drafted, double seconds) {
+  if (!follows_the_clock_) return;
   if (drafted == 0) {
     const double each = seconds / sequences;
     plain_seconds_ += (plain_seconds_ == 0 ? 1 : 0.2) * (each - plain_seconds_);

@@ -42,7 +42,14 @@ class LookupDrafter {
 // What one more drafted token adds to a step, as a share of the time of a plain one.
 class DraftCost {
  public:
+  // Where draft lengths can change the last bits of a logit, they must not depend on the clock.
+  explicit DraftCost(bool follows_the_clock = true) : follows_the_clock_(follows_the_clock) {}
+
   double share() const { return share_; }
+
+  // The same for one run of a model's draft layers.
+  double drafting_share() const { return drafting_share_; }
+  void record_drafting(double seconds);
 
   // Only steps in which every sequence was decoding.
   void record(int64_t sequences, int64_t drafted, double seconds);
@@ -50,6 +57,8 @@ class DraftCost {
  private:
   static constexpr double kUsualShare = 0.2;
 
+  bool follows_the_clock_;
+  double drafting_share_ = kUsualShare / 2;
   double plain_seconds_ = 0;  // for each sequence
   double share_ = kUsualShare;
 };

@@ -10,7 +10,7 @@ Engine::Engine(const std::filesystem::path& folder, const EngineOptions& options
     : folder_(folder),
       model_(make_model(read_model_config(folder), options.precision)),
       checkpoint_(folder),
-      weights_(model_->tensors(), checkpoint_),
+      weights_(add_draft_layers(options).tensors(), checkpoint_),
       options_(settle(options)),
       budget_(*options_.memory) {
   try {
@@ -19,6 +19,13 @@ Engine::Engine(const std::filesystem::path& folder, const EngineOptions& options
     throw BadInput("{}: {}", folder.string(), error.what());
   }
   runner_.emplace(*model_, backend(), route(), budget_, installation_->step);
+}
+
+const Model& Engine::add_draft_layers(const EngineOptions& options) {
+  if (options.step.tentative_rows > 0) {
+    model_ = model_with_drafts(read_model_config(folder_), options.precision, checkpoint_);
+  }
+  return *model_;
 }
 
 EngineOptions Engine::settle(EngineOptions options) const {
@@ -32,7 +39,8 @@ EngineOptions Engine::settle(EngineOptions options) const {
   if (!options.memory) options.memory = usable_memory() / 10 * 9;
   StepLimits& step = options.step;
   step.rows = std::min(step.rows, wanted * options.sequences);
-  step.logit_rows = std::min(std::max(step.logit_rows, options.sequences), step.rows);
+  step.logit_rows =
+      std::min(std::max({step.logit_rows, options.sequences, model_->drafting().block}), step.rows);
   step.tentative_rows = std::min(step.tentative_rows, step.rows);
   return options;
 }
@@ -53,9 +61,12 @@ void Engine::install() {
   }
   const bool on_cpu = !installation_;
   if (on_cpu) installation_ = install_on_cpu(order);
-  if (!options_.announces_device) return;
-  notice(fmt::format("running on {}, {}",
-                     on_cpu ? "the CPU (" + description() + ")" : description(), why));
+  announcement_ = fmt::format("running on {}, {}",
+                              on_cpu ? "the CPU (" + description() + ")" : description(), why);
+}
+
+void Engine::announce_device() {
+  if (!announcement_.empty()) notice(std::exchange(announcement_, ""));
 }
 
 void Engine::check_length(int64_t tokens, std::string_view what) const {

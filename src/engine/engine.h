@@ -21,8 +21,14 @@ class Engine {
   int64_t context() const { return installation_->context; }
   int64_t sequences() const { return options_.sequences; }
 
+  // Whether logits are the same however tokens are batched.
+  bool keeps_same_bits() const { return installation_->keeps_same_bits; }
+
   // The devices in use, and what is kept where.
   const std::string& description() const { return installation_->description; }
+
+  // Tells the user that, and why. Later calls say nothing.
+  void announce_device();
 
   Sequence new_sequence() { return {route().state, backend(), context()}; }
 
@@ -31,17 +37,19 @@ class Engine {
   void check_ids(std::span<const TokenId> ids, std::string_view what) const;
 
  private:
+  const Model& add_draft_layers(const EngineOptions& options);
   EngineOptions settle(EngineOptions options) const;
   void install();
   std::string config_path() const { return (folder_ / "config.json").string(); }
 
   const std::filesystem::path folder_;
-  const std::unique_ptr<Model> model_;
+  std::unique_ptr<Model> model_;
   const Checkpoint checkpoint_;
   const Weights weights_;
   const EngineOptions options_;
   Budget budget_;
   std::unique_ptr<Installation> installation_;
+  std::string announcement_;
   std::optional<Runner> runner_;
 };
 

@@ -26,6 +26,7 @@ struct Installation {
   int64_t context = 0;
   std::string context_bound;  // the memory that holds no longer a context, and its flag
   std::string description;
+  bool keeps_same_bits = true;
   Budget::Claim mapped_weights;  // those that are read where they lie
 };
 

@@ -35,6 +35,12 @@ class OnGpus final : public Installation {
     load_weights(placement);
     reserve_state();
     description = gpus_.description();
+    keeps_same_bits = false;
+    for (int32_t id = 0; const StoredMatrix& stored : order.weights.stored()) {
+      if (order.model.tensors().entries[id].stays_on_host) host_tables_.add(id, stored);
+      ++id;
+    }
+    route.host_tables = &host_tables_;
     if (placement.host_expert_bytes > 0) split_experts(placement);
     if (placement.host_log_bytes > 0) {
       // Only to try it. The pages are taken as sequences grow.
@@ -174,6 +180,7 @@ class OnGpus final : public Installation {
   std::vector<std::unique_ptr<Allocation>> weights_;
   std::deque<gpu::Conveyor> conveyors_;
   std::optional<SplitExperts> experts_;
+  HostTables host_tables_;
 };
 
 }  // namespace

@@ -22,7 +22,6 @@ struct EngineOptions {
   DeviceChoice device = DeviceChoice::kCpu;
   std::optional<int64_t> gpu_memory;  // for each GPU; by default, most of what is free
   int64_t spare_scratch = 0;          // bytes of each GPU that the caller will allocate
-  bool announces_device = false;
 };
 
 }  // namespace longskim

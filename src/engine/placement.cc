@@ -145,10 +145,10 @@ class Placer {
     return bytes;
   }
 
-  // In proportion to the GPUs' memory, but never between two layers that share a log.
+  // In proportion to the GPUs' memory, but never between two layers that share state.
   std::vector<int> cut_layers(std::span<const int64_t> gpu_bytes) const {
     std::vector<double> sizes;
-    std::map<int64_t, size_t> last_reader;
+    std::map<int64_t, size_t> last_reader, last_carrier;
     for (const LayerUse& use : survey_.layers) {
       int64_t bytes = bytes_of(use.weights);
       for (const ExpertUse& experts : use.experts) {
@@ -160,6 +160,7 @@ class Placer {
         }
         last_reader[log] = sizes.size();
       }
+      for (const int64_t carry : use.carries) last_carrier[carry] = sizes.size();
       sizes.push_back(bytes);
     }
     const double load = std::reduce(sizes.begin(), sizes.end()) /
@@ -176,6 +177,9 @@ class Placer {
       gpu_of_layer.push_back(gpu);
       for (const int64_t log : survey_.layers[layer].logs) {
         bound_through = std::max(bound_through, last_reader.at(log));
+      }
+      for (const int64_t carry : survey_.layers[layer].carries) {
+        bound_through = std::max(bound_through, last_carrier.at(carry));
       }
     }
     return gpu_of_layer;

@@ -30,6 +30,7 @@ struct Rehouser final : HandleVisitor {
 }  // namespace
 
 void Router::submit(const Op& op) {
+  if (route_.host_tables && route_.host_tables->run(op, backend_)) return;
   if (route_.state.parts().size() == 1) return backend_.submit(op);
   Op routed = op;
   Rehouser rehouser(route_.state);

@@ -1,6 +1,7 @@
 // Sends a step's ops to where their layer and state have been placed.
 #pragma once
 
+#include "engine/host_tables.h"
 #include "layers/hooks.h"
 #include "state/division.h"
 
@@ -13,6 +14,7 @@ struct Route {
   StateDivision state;
   std::vector<int> gpu_of_layer;
   ExpertRunner* experts = nullptr;  // unless all are with their layers
+  HostTables* host_tables = nullptr;
 };
 
 class Router final : public OpQueue {

@@ -7,11 +7,16 @@ namespace {
 
 int64_t part_pitch(const StepLimits& limits) { return limits.rows * int64_t{sizeof(ChunkInfo)}; }
 
+// Each further guess is likelier to be wrong, and runs the draft layer again.
+constexpr int64_t kMostChainedGuesses = 3;
+
+}  // namespace
+
 // What the host tells a step. Each has a fixed address, whatever the size of the step.
-struct Inputs {
+struct StepInputs {
   Tensor chunks, chunk_of_row, tokens, logit_picks;
 
-  Inputs(Arena& arena, const StepLimits& limits, int64_t state_parts)
+  StepInputs(Arena& arena, const StepLimits& limits, int64_t state_parts)
       : chunks(arena.take(Element::kByte, state_parts * limits.rows, sizeof(ChunkInfo))),
         chunk_of_row(arena.take(Element::kI32, limits.rows, 1)),
         tokens(arena.take(Element::kI32, limits.rows, 1)),
@@ -22,8 +27,10 @@ struct Inputs {
   }
 };
 
+namespace {
+
 // Queues a whole step, and returns its logits.
-Tensor queue_step(const Model& model, Step& step, const Inputs& inputs, int64_t logit_rows) {
+Tensor queue_step(const Model& model, Step& step, const StepInputs& inputs, int64_t logit_rows) {
   const Tensor residual =
       model.forward(step, inputs.tokens.row_range(0, step.batch().chunk_of_row.rows));
   if (logit_rows == 0) return {};
@@ -43,16 +50,26 @@ ScratchPlan plan_scratch(const Model& model, const Backend& backend, const StepL
                          int64_t state_parts) {
   Arena input_arena;
   Arena activations;
-  const Inputs inputs(input_arena, limits, state_parts);
+  const StepInputs inputs(input_arena, limits, state_parts);
   Tentative tentative{inputs.batch(limits.tentative_rows, limits.tentative_rows)};
   Rehearsal rehearsal(backend);
   LocalExperts experts;
   Step step(rehearsal, activations, inputs.batch(limits.rows, limits.rows), tentative, experts,
             nullptr);
   queue_step(model, step, inputs, limits.logit_rows);
+  const int64_t draft_rows = Runner::draft_rows(model, limits);
+  Arena kept;
+  if (draft_rows > 0) {
+    activations.release_to(0);
+    Tentative none;
+    Step drafting(rehearsal, activations, inputs.batch(1, draft_rows), none, experts, nullptr);
+    model.draft(drafting, inputs.tokens.row_range(0, draft_rows),
+                kept.take(Element::kF32, draft_rows, model.drafting().kept_width));
+  }
   return {.inputs = input_arena.peak(),
           .activations = activations.peak(),
           .tentative = tentative.inputs.peak(),
+          .kept_for_drafts = kept.peak(),
           .workspace = rehearsal.workspace(),
           .logits = 4 * limits.logit_rows * model.vocabulary(),
           .kept_updates = std::ssize(tentative.updates)};
@@ -65,7 +82,8 @@ Runner::Runner(const Model& model, Backend& backend, const Route& route, Budget&
       route_(route),
       limits_(limits),
       plan_(plan_scratch(model, backend, limits, std::ssize(route.state.parts()))),
-      scratch_(backend.allocate(plan_.inputs + plan_.activations + plan_.tentative, "scratch")),
+      scratch_(backend.allocate(
+          plan_.inputs + plan_.activations + plan_.tentative + plan_.kept_for_drafts, "scratch")),
       logits_(budget, plan_.logits, "logits"),
       router_(backend, route, part_pitch(limits)) {
   backend.reserve_workspace(plan_.workspace);
@@ -104,11 +122,59 @@ void Runner::upload_chunks(const Tensor& first_part) {
   }
 }
 
-void Runner::forward(std::span<const Chunk> chunks, ChoiceWatcher* watcher) {
-  LONGSKIM_CHECK(chunks_.empty() && !chunks.empty());
+void Runner::clear_step() {
+  LONGSKIM_CHECK(chunks_.empty());
   infos_.clear();
   sequences_.clear();
   for (auto* list : {&tokens_, &chunk_of_row_, &logit_picks_}) list->clear();
+  tentative_.batch = {};
+  tentative_.updates.clear();
+}
+
+Step Runner::start_step(Arena& arena, const StepInputs& inputs, ChoiceWatcher* watcher) {
+  backend_.hand_over(0, {});
+  upload_chunks(inputs.chunks);
+  upload(backend_, inputs.chunk_of_row, chunk_of_row_);
+  upload(backend_, inputs.tokens, tokens_);
+  upload(backend_, inputs.logit_picks, logit_picks_);
+  return {router_,
+          arena,
+          inputs.batch(std::ssize(infos_), std::ssize(tokens_)),
+          tentative_,
+          route_.experts ? *route_.experts : local_experts_,
+          watcher};
+}
+
+void Runner::fetch_logits(const Tensor& logits) {
+  logit_rows_ = logits.rows;
+  if (!logits) return backend_.flush();
+  backend_.download(logits.address,
+                    std::span(logits_.data<std::byte>(), logits.rows * logits.pitch));
+}
+
+int64_t Runner::draft_rows(const Model& model, const StepLimits& limits) {
+  const Drafting& drafting = model.drafting();
+  if (drafting.block > 0) return drafting.block <= limits.logit_rows ? drafting.block : 0;
+  return drafting ? std::min(kMostChainedGuesses, limits.rows) : 0;
+}
+
+void Runner::draft(Sequence& sequence, std::span<const TokenId> tokens) {
+  const int64_t rows = std::ssize(tokens);
+  LONGSKIM_CHECK(rows <= draft_rows());
+  clear_step();
+  describe({&sequence, tokens}, false);
+  const int64_t step_bytes = plan_.inputs + plan_.activations;
+  Arena arena(scratch_->address(), step_bytes);
+  const StepInputs inputs(arena, limits_, std::ssize(route_.state.parts()));
+  Step step = start_step(arena, inputs, nullptr);
+  const Tensor kept = Tensor::dense(scratch_->address() + step_bytes + plan_.tentative,
+                                    Element::kF32, rows, model_.drafting().kept_width);
+  fetch_logits(model_.draft(step, inputs.tokens.row_range(0, rows), kept));
+}
+
+void Runner::forward(std::span<const Chunk> chunks, ChoiceWatcher* watcher) {
+  LONGSKIM_CHECK(!chunks.empty());
+  clear_step();
   for (const Chunk& chunk : chunks) {
     if (chunk.tentative) describe(chunk, false);
   }
@@ -126,28 +192,16 @@ void Runner::forward(std::span<const Chunk> chunks, ChoiceWatcher* watcher) {
 
   const int64_t step_bytes = plan_.inputs + plan_.activations;
   Arena arena(scratch_->address(), step_bytes);
-  const Inputs inputs(arena, limits_, std::ssize(route_.state.parts()));
-  backend_.hand_over(0, {});
-  upload_chunks(inputs.chunks);
-  upload(backend_, inputs.chunk_of_row, chunk_of_row_);
-  upload(backend_, inputs.tokens, tokens_);
-  upload(backend_, inputs.logit_picks, logit_picks_);
+  const StepInputs inputs(arena, limits_, std::ssize(route_.state.parts()));
   tentative_.batch = inputs.batch(tentative_chunks, tentative_rows);
   tentative_.inputs = Arena(scratch_->address() + step_bytes, plan_.tentative);
-  tentative_.updates.clear();
-
-  Step step(router_, arena, inputs.batch(std::ssize(infos_), std::ssize(tokens_)), tentative_,
-            route_.experts ? *route_.experts : local_experts_, watcher);
-  if (const Tensor logits = queue_step(model_, step, inputs, logit_rows)) {
-    backend_.download(logits.address,
-                      std::span(logits_.data<std::byte>(), logits.rows * logits.pitch));
-  }
-  backend_.flush();
+  Step step = start_step(arena, inputs, watcher);
+  fetch_logits(queue_step(model_, step, inputs, logit_rows));
   chunks_ = chunks;
 }
 
 std::span<const float> Runner::logits(int64_t row) const {
-  LONGSKIM_CHECK(row < std::ssize(logit_picks_));
+  LONGSKIM_CHECK(row < logit_rows_);
   return std::span(logits_.data<float>() + row * model_.vocabulary(), model_.vocabulary());
 }
 

@@ -47,15 +47,20 @@ struct ScratchPlan {
   int64_t inputs = 0;  // tokens and the description of the batch
   int64_t activations = 0;
   int64_t tentative = 0;
+  int64_t kept_for_drafts = 0;
   int64_t workspace = 0;     // the back end's own
   int64_t logits = 0;        // on the host
   int64_t kept_updates = 0;  // a count of ops
 
-  int64_t total() const { return inputs + activations + tentative + workspace + logits; }
+  int64_t total() const {
+    return inputs + activations + tentative + kept_for_drafts + workspace + logits;
+  }
 };
 
 ScratchPlan plan_scratch(const Model& model, const Backend& backend, const StepLimits& limits,
                          int64_t state_parts = 1);
+
+struct StepInputs;
 
 class Runner {
  public:
@@ -77,7 +82,17 @@ class Runner {
   void commit(std::span<const int64_t> accepted);
   void commit();
 
+  // The most tokens that draft() takes: 0 if the model has no draft layers, or the step no room.
+  int64_t draft_rows() const { return draft_rows(model_, limits_); }
+  static int64_t draft_rows(const Model& model, const StepLimits& limits);
+
+  // Runs Model::draft, between a commit and the next forward call. logits() then gives its rows.
+  void draft(Sequence& sequence, std::span<const TokenId> tokens);
+
  private:
+  void clear_step();
+  Step start_step(Arena& arena, const StepInputs& inputs, ChoiceWatcher* watcher);
+  void fetch_logits(const Tensor& logits);
   void describe(const Chunk& chunk, bool updates_carries);
   void upload_chunks(const Tensor& first_part);
 
@@ -98,6 +113,7 @@ class Runner {
   std::vector<const Sequence*> sequences_;  // of each of those
   std::vector<int32_t> tokens_, chunk_of_row_, logit_picks_;
   std::vector<int64_t> accepted_;
+  int64_t logit_rows_ = 0;
 };
 
 }  // namespace longskim

@@ -4,7 +4,10 @@
 
 namespace longskim {
 
-Scheduler::Scheduler(Engine& engine) : engine_(engine) {
+Scheduler::Scheduler(Engine& engine)
+    : engine_(engine),
+      draft_cost_(engine.keeps_same_bits()),
+      layer_drafter_(engine.model(), engine.runner()) {
   for (int64_t i = 0; i < engine.sequences(); ++i) slots_.push_back({engine.new_sequence()});
 }
 
@@ -73,6 +76,9 @@ void Scheduler::draft(Slot& slot, const StepLimits& room) {
   if (rows <= 1) return;
   if (!slot.lookup) slot.lookup.emplace();
   slot.lookup->draft(slot.tokens, rows - 1, draft_cost_.share(), slot.drafted);
+  slot.drafted_by_layers = slot.drafted.size() == 1;
+  if (slot.drafted_by_layers)
+    layer_drafter_.draft(slot.sequence, rows - 1, draft_cost_, slot.drafted);
 }
 
 void Scheduler::fill_batch() {
@@ -113,6 +119,9 @@ bool Scheduler::step() {
   int64_t logit_rows = 0;
   for (size_t i = 0; i < batch_.size(); ++i) {
     accepted_.push_back(answer(*batch_slots_[i], batch_[i], logit_rows));
+    if (batch_[i].tentative && batch_slots_[i]->drafted_by_layers) {
+      layer_drafter_.record(batch_[i].logit_rows - 1, accepted_.back() - 1);
+    }
     rows += std::ssize(batch_[i].tokens);
     logit_rows += batch_[i].logit_rows;
   }

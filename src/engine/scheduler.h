@@ -8,8 +8,8 @@
 #include <deque>
 #include <memory>
 
-#include "engine/drafts.h"
 #include "engine/engine.h"
+#include "engine/layer_drafter.h"
 #include "engine/request.h"
 
 namespace longskim {
@@ -41,6 +41,7 @@ class Scheduler {
     std::optional<Sampler> sampler;
     std::optional<LookupDrafter> lookup;
     std::vector<TokenId> drafted;  // the one token to be fed, and then the guesses
+    bool drafted_by_layers = false;
     std::optional<Finish> ending;  // once the step in progress is committed
 
     int64_t pending() const { return std::ssize(tokens) - sequence.position(); }
@@ -64,6 +65,7 @@ class Scheduler {
   std::vector<Slot*> batch_slots_;
   std::vector<int64_t> accepted_;
   DraftCost draft_cost_;
+  LayerDrafter layer_drafter_;
 };
 
 }  // namespace longskim

@@ -5,9 +5,24 @@
 namespace longskim {
 namespace {
 
+// A step of one chunk.
+struct Imaginary {
+  Imaginary(OpQueue& queue, ExpertRunner& experts, int64_t rows = 1)
+      : ids(arena.take(Element::kI32, rows, 1)),
+        step(queue, arena, {arena.take(Element::kByte, 1, sizeof(ChunkInfo)), ids}, none, experts,
+             nullptr) {}
+
+  Arena arena;
+  Tensor ids;
+  Tentative none;
+  Step step;
+};
+
 class Surveyor final : public OpQueue, public ExpertRunner, private HandleVisitor {
  public:
-  explicit Surveyor(Survey& survey) : survey_(survey) { survey.layers.resize(1); }
+  Surveyor(Survey& survey, const TensorTable& table) : survey_(survey), table_(table) {
+    survey.layers.resize(1);
+  }
 
   void begin_layer(int layer, const Tensor& /*live*/) override {
     LONGSKIM_CHECK(layer + 1 >= std::ssize(survey_.layers));
@@ -35,28 +50,30 @@ class Surveyor final : public OpQueue, public ExpertRunner, private HandleVisito
  private:
   LayerUse& current() { return survey_.layers.back(); }
 
-  void on_weight(Weight& weight) override { current().weights.insert(weight.id); }
+  void on_weight(Weight& weight) override {
+    if (!table_.entries[weight.id].stays_on_host) current().weights.insert(weight.id);
+  }
   void on_log(Log& log) override { current().logs.insert(log.offset); }
   void on_carry(Carry& carry) override { current().carries.insert(carry.offset); }
 
   Survey& survey_;
+  const TensorTable& table_;
   Tensor out_;
 };
 
 }  // namespace
 
 Survey::Survey(const Model& model) {
-  Surveyor surveyor(*this);
+  Surveyor surveyor(*this, model.tensors());
   walk_decoding_step(model, surveyor, surveyor);
+  if (!model.drafting()) return;
+  Imaginary draft(surveyor, surveyor, std::max<int64_t>(model.drafting().block, 1));
+  model.draft(draft.step, draft.ids, draft.step.tensor(1, model.drafting().kept_width));
 }
 
 void walk_decoding_step(const Model& model, OpQueue& queue, ExpertRunner& experts) {
-  Arena arena;
-  const Tensor one_id = arena.take(Element::kI32, 1, 1);
-  Tentative none;
-  Step step(queue, arena, {arena.take(Element::kByte, 1, sizeof(ChunkInfo)), one_id}, none, experts,
-            nullptr);
-  model.logits(step, model.forward(step, one_id));
+  Imaginary one(queue, experts);
+  model.logits(one.step, model.forward(one.step, one.ids));
 }
 
 }  // namespace longskim

@@ -14,7 +14,7 @@ struct ExpertUse {
 
 // The first layer includes what comes before it, and the last what comes after.
 struct LayerUse {
-  std::set<int32_t> weights;  // by id; not the routed experts
+  std::set<int32_t> weights;  // by id; not the routed experts, nor tables that stay on the host
   std::vector<ExpertUse> experts;
   std::set<int64_t> logs, carries;  // by offset
 };

@@ -9,6 +9,7 @@
 #include "base/console.h"
 #include "base/interrupt.h"
 #include "base/stored_values.h"
+#include "text/token_classes.h"
 
 namespace longskim {
 namespace {
@@ -17,6 +18,10 @@ struct Dtype {
   std::string_view name;
   Storage storage;
 };
+
+StoredMatrix integers(const std::vector<int64_t>& values) {
+  return {Storage::kI64, 1, std::ssize(values), reinterpret_cast<const uint8_t*>(values.data())};
+}
 
 // Finds each entry's bytes, and remembers which of the checkpoint's tensors it has taken.
 class Resolver {
@@ -28,6 +33,7 @@ class Resolver {
       return {Storage::kF32, 1, std::ssize(entry.computed),
               reinterpret_cast<const uint8_t*>(entry.computed.data())};
     }
+    if (!entry.computed_integers.empty()) return integers(entry.computed_integers);
     if (entry.id_limit > 0) return ids(entry);
     return entry.use == WeightUse::kMatrix ? matrix(entry) : vector(entry);
   }
@@ -100,7 +106,8 @@ class Resolver {
   }
 
   StoredMatrix matrix(const TensorEntry& entry) {
-    if (checkpoint_.find(packed_name(entry.name))) {
+    if (const StoredTensor* packed = checkpoint_.find(packed_name(entry.name))) {
+      if (packed->dtype == "I32") return int4(entry);
       return fp4(entry, packed_name(entry.name), "U8", packed_scale_name(entry.name));
     }
     const std::string& dtype = checkpoint_.at(entry.name, entry.shape).dtype;
@@ -117,9 +124,28 @@ class Resolver {
     // Despite its name, weight_scale_inv multiplies too.
     const std::string inverse = entry.name + "_scale_inv";
     const Taken scales = take(checkpoint_.find(inverse) ? inverse : block_scale_name(entry.name),
-                              {ceil_div(rows, kFp8Block), ceil_div(cols, kFp8Block)},
+                              {ceil_div(rows, entry.block.rows), ceil_div(cols, entry.block.cols)},
                               {{"F8_E8M0", Storage::kE8m0}, {"F32", Storage::kF32}});
-    return {Storage::kFp8, rows, cols, values.data, scales.storage, scales.data};
+    return {Storage::kFp8, rows, cols, values.data, scales.storage, scales.data, entry.block};
+  }
+
+  void check_whole_blocks(const std::string& name, int64_t cols) const {
+    if (cols % kFp4Block == 0) return;
+    throw BadInput("{}: {} has {} columns, expected a multiple of {} for 4-bit weights",
+                   checkpoint_.find(name)->file->string(), name, cols, kFp4Block);
+  }
+
+  StoredMatrix int4(const TensorEntry& entry) {
+    const int64_t rows = entry.shape[0];
+    const int64_t cols = entry.shape[1];
+    const std::string name = packed_name(entry.name);
+    check_whole_blocks(name, cols);
+    const Taken values = take(name, {rows, cols / 8}, {{"I32", Storage::kInt4}});
+    const Taken scales =
+        take(packed_scale_name(entry.name), {rows, cols / kFp4Block}, {{"BF16", Storage::kBf16}});
+    // It repeats what the other two shapes say.
+    taken_.insert(checkpoint_.find(packed_shape_name(entry.name)));
+    return {Storage::kInt4, rows, cols, values.data, Storage::kBf16, scales.data};
   }
 
   StoredMatrix fp4(const TensorEntry& entry, const std::string& name, std::string_view dtype,
@@ -127,10 +153,7 @@ class Resolver {
     const int64_t rows = entry.shape[0];
     const int64_t cols = entry.shape[1];
     const Taken values = take(name, {rows, cols / 2}, {{dtype, Storage::kFp4}});
-    if (cols % kFp4Block != 0) {
-      throw BadInput("{}: {} has {} columns, expected a multiple of {} for FP4",
-                     checkpoint_.find(name)->file->string(), name, cols, kFp4Block);
-    }
+    check_whole_blocks(name, cols);
     const Taken scales = take(scale_name, {rows, cols / kFp4Block},
                               {{"F8_E8M0", Storage::kE8m0}, {"U8", Storage::kE8m0}});
     return {Storage::kFp4, rows, cols, values.data, Storage::kE8m0, scales.data};
@@ -148,14 +171,30 @@ void touch_pages(const uint8_t* start, int64_t bytes) {
 
 std::string packed_name(const std::string& name) { return name + "_packed"; }
 std::string packed_scale_name(const std::string& name) { return name + "_scale"; }
+std::string packed_shape_name(const std::string& name) { return name + "_shape"; }
 std::string block_scale_name(const std::string& name) {
   return name.substr(0, name.rfind("weight")) + "scale";
+}
+
+std::unique_ptr<Model> model_with_drafts(const Config& config, Precision precision,
+                                         const Checkpoint& checkpoint) {
+  std::unique_ptr<Model> model = make_model(config, precision, Drafts::kWith);
+  const TensorTable& table = model->tensors();
+  if (!model->drafting() || checkpoint.find(table.entries[table.first_draft_entry].name)) {
+    return model;
+  }
+  return make_model(config, precision, Drafts::kWithout);
 }
 
 Weights::Weights(const TensorTable& table, const Checkpoint& checkpoint) : table_(table) {
   Resolver resolver(checkpoint);
   for (const TensorEntry& entry : table.entries) {
-    const StoredMatrix& stored = stored_.emplace_back(resolver.resolve(entry));
+    if (entry.token_classes > 0) {
+      token_classes_ = read_token_classes(checkpoint.folder(), entry.shape[0], entry.token_classes);
+    }
+    const StoredMatrix& stored = stored_.emplace_back(
+        entry.token_classes > 0 ? integers(token_classes_) : resolver.resolve(entry));
+    if (entry.stays_on_host) continue;
     if (entry.use == WeightUse::kMatrix) {
       mapped_bytes_ += stored_bytes(stored);
     } else {
@@ -174,8 +213,9 @@ void Weights::place(Backend& backend) const {
 void Weights::preload() const {
   ProgressBar progress("Reading weights", ProgressBar::Unit::kBytes, mapped_bytes_);
   int64_t done = 0;
-  for (const StoredMatrix& stored : stored_) {
+  for (size_t id = 0; const StoredMatrix& stored : stored_) {
     throw_if_interrupted();
+    if (table_.entries[id++].stays_on_host) continue;
     const int64_t value_bytes = storage_bytes(stored.storage, stored.rows * stored.cols);
     touch_pages(stored.values, value_bytes);
     touch_pages(stored.scales, stored_bytes(stored) - value_bytes);

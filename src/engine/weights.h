@@ -5,14 +5,19 @@
 
 #include "checkpoint/checkpoint.h"
 #include "kernels/backend.h"
-#include "models/tensor_table.h"
+#include "models/model.h"
 
 namespace longskim {
 
 // The names under which a quantised X.weight keeps its parts.
 std::string packed_name(const std::string& name);        // X.weight_packed
 std::string packed_scale_name(const std::string& name);  // X.weight_scale
+std::string packed_shape_name(const std::string& name);  // X.weight_shape
 std::string block_scale_name(const std::string& name);   // X.scale
+
+// With its draft layers, unless the checkpoint was saved without them.
+std::unique_ptr<Model> model_with_drafts(const Config& config, Precision precision,
+                                         const Checkpoint& checkpoint);
 
 class Weights {
  public:
@@ -20,7 +25,9 @@ class Weights {
   // and the checkpoint must outlive this, and any back end that it is placed on.
   Weights(const TensorTable& table, const Checkpoint& checkpoint);
 
-  int64_t mapped_bytes() const { return mapped_bytes_; }  // used where they lie in the files
+  // Used where they lie in the files. Tables that stay on the host are left out: the system reads
+  // the few rows that a token needs from the disk.
+  int64_t mapped_bytes() const { return mapped_bytes_; }
   int64_t copied_bytes() const { return copied_bytes_; }
 
   std::span<const StoredMatrix> stored() const { return stored_; }  // by Weight::id
@@ -33,6 +40,7 @@ class Weights {
  private:
   const TensorTable& table_;
   std::vector<StoredMatrix> stored_;
+  std::vector<int64_t> token_classes_;
   int64_t mapped_bytes_ = 0;
   int64_t copied_bytes_ = 0;
 };

@@ -6,8 +6,8 @@
 #include <vector>
 
 #include "base/stored_matrix.h"
-#include "kernels/access.h"
 #include "kernels/precision.h"
+#include "kernels/ranges.h"
 
 namespace longskim::host {
 

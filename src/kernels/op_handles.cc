@@ -38,6 +38,7 @@ auto fields_of(Aggregate& whole) {
   LONGSKIM_FIELDS(8, a, b, c, d, e, f, g, h)
   LONGSKIM_FIELDS(9, a, b, c, d, e, f, g, h, i)
   LONGSKIM_FIELDS(10, a, b, c, d, e, f, g, h, i, j)
+  LONGSKIM_FIELDS(11, a, b, c, d, e, f, g, h, i, j, k)
 #undef LONGSKIM_FIELDS
 }
 

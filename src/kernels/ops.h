@@ -133,6 +133,16 @@ struct StreamGates {
   bool operator==(const StreamGates&) const = default;
 };
 
+// x holds n streams, and `found` a key for each and then one value. Each stream gains the value,
+// gated by how well it matches its key; see reference::memory_gate.
+struct AddMemory {
+  Tensor x, found;
+  Weight x_gains, key_gains;
+  float eps;
+
+  bool operator==(const AddMemory&) const = default;
+};
+
 // out[r] = (cos, sin) of (position + shift) · frequency, for each frequency.
 struct Angles {
   Batch batch;
@@ -229,6 +239,29 @@ struct Remember {
 
 // ---- Along the sequence
 
+// The float32 row of the token before each, or zeros at the start.
+struct Previous {
+  Batch batch;
+  History history;
+  Tensor out;
+
+  bool operator==(const Previous&) const = default;
+};
+
+// The rows of a table that the n-grams ending at each token hash to. The columns are an equal run
+// for each n, from 2 to N = ids.ring.rows + 1. The hash is the xor of class · multiplier over the
+// tokens, and each column has a range of rows to itself.
+struct NgramRows {
+  Batch batch;
+  History ids;      // int32
+  Weight classes;   // int64, by token id
+  Weight hashing;   // int64: N multipliers, latest token first, then the bounds of those ranges
+  int32_t padding;  // the token id before the start
+  Tensor out;       // int32
+
+  bool operator==(const NgramRows&) const = default;
+};
+
 // out = silu(Σ_j taps[j] ⊙ the row taps.rows - 1 - j tokens back). Rows before the start are zero.
 struct ShortConvolution {
   Batch batch;
@@ -286,6 +319,12 @@ struct Select {
   Log keys;
   Tensor out;  // int32 row numbers, ascending, then -1 where there are too few
 
+  // Keys may be taken in blocks of consecutive ones. With no pool, blocks are then chosen instead
+  // of keys, each by its best score, and the newest always. A pool is such a choice of blocks, and
+  // only their keys are scored.
+  int64_t block = 1;
+  Tensor pool{};
+
   bool operator==(const Select&) const = default;
 };
 
@@ -302,6 +341,7 @@ struct Attend {
   Tensor selection;  // as Select writes it
   History window;
   Weight sinks;  // optional: for each head, the score of one more key, whose value is zero
+  bool sees_whole_chunk = false;  // if so, the window is the ring and every row of the chunk
 
   bool operator==(const Attend&) const = default;
 };
@@ -310,11 +350,11 @@ struct Attend {
 
 namespace longskim {
 
-using Op = std::variant<ops::Clear, ops::Copy, ops::PickRows, ops::Lookup, ops::Matmul,
-                        ops::MatmulTransposed, ops::ExpertMatmul, ops::Norm, ops::Add, ops::Glu,
-                        ops::Mix, ops::Softmax, ops::StreamGates, ops::Angles, ops::Rotate,
-                        ops::Hadamard, ops::ScoreExperts, ops::ChooseExperts, ops::ShareExperts,
-                        ops::Encode, ops::Append, ops::Remember, ops::ShortConvolution, ops::Decay,
-                        ops::DeltaRule, ops::Pool, ops::Select, ops::Attend>;
+using Op = std::variant<
+    ops::Clear, ops::Copy, ops::PickRows, ops::Lookup, ops::Matmul, ops::MatmulTransposed,
+    ops::ExpertMatmul, ops::Norm, ops::Add, ops::Glu, ops::Mix, ops::Softmax, ops::StreamGates,
+    ops::AddMemory, ops::Angles, ops::Rotate, ops::Hadamard, ops::ScoreExperts, ops::ChooseExperts,
+    ops::ShareExperts, ops::Encode, ops::Append, ops::Remember, ops::Previous, ops::NgramRows,
+    ops::ShortConvolution, ops::Decay, ops::DeltaRule, ops::Pool, ops::Select, ops::Attend>;
 
 }  // namespace longskim

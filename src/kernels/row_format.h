@@ -18,9 +18,12 @@ enum class RowEncoding : uint8_t {
   // [width / 2] bytes of E2M1 pairs, then an E8M0 scale for each kFp4Block. No scale is more than
   // kFp4ScaleSpread below the row's largest, so the row unpacks exactly to int8 with one scale.
   kFp4,
+  // [width / 2] bytes of E2M1 pairs, then an E4M3 scale for each kFineFp4Run.
+  kFineFp4,
 };
 
 inline constexpr int64_t kFp8Run = 64;
+inline constexpr int64_t kFineFp4Run = 16;
 inline constexpr int kFp4ScaleSpread = 3;
 
 struct RowFormat {
@@ -43,6 +46,8 @@ constexpr int64_t encoded_bytes(const RowFormat& format) {
       return format.width + format.tail + ceil_div(format.width - format.tail, kFp8Run);
     case RowEncoding::kFp4:
       return format.width / 2 + format.width / kFp4Block;
+    case RowEncoding::kFineFp4:
+      return format.width / 2 + format.width / kFineFp4Run;
   }
   return 0;
 }

@@ -4,30 +4,33 @@
 
 namespace longskim {
 
-Tensor CompressedAttention::operator()(Step& step, const Tensor& x) const {
-  const int64_t width = row.rows;
+Queries CompressedAttention::ask(Step& step, const Tensor& x) const {
   const Rotation rotation(step, rotary);
+  const Tensor latent = query_norm.in_place(step, step.project(query_down, x));
+  const Tensor all = step.project(query, latent);
+  if (normalizes_heads) step.run(ops::Norm{all, all, row.rows, query_norm.eps});
+  rotation.apply(step, all, row.rows);
+  return {latent, all, rotation};
+}
 
-  const Tensor query_latent = query_norm.in_place(step, step.project(query_down, x));
-  const Tensor queries = step.project(query, query_latent);
-  step.run(ops::Norm{queries, queries, width, query_norm.eps});
-  rotation.apply(step, queries, width);
-
+History CompressedAttention::recent_rows(Step& step, const Tensor& x,
+                                         const Rotation& rotation) const {
   const Tensor new_rows = row_norm.in_place(step, step.project(row, x));
-  rotation.apply(step, new_rows, width);
-  const History recent = step.history(window, new_rows);
+  rotation.apply(step, new_rows, row.rows);
+  return step.history(window, new_rows);
+}
 
-  if (compressor) step.run(ops::Append{step.batch(), (*compressor)(step, x, rotary), entries});
-  Tensor selection;
-  if (sparse) {
-    const Tensor keys = sparse->compressor(step, x, rotary);
-    selection = step.tensor(x.rows, sparse->indexer.top_k, Element::kI32);
-    sparse->indexer.select(step, x, query_latent, keys, &rotation, selection);
-  }
+void CompressedAttention::remember(Step& step, const Tensor& x) const {
+  step.update(ops::Remember{step.batch(), recent_rows(step, x, Rotation(step, rotary))});
+}
 
-  const Tensor mixed = step.tensor(x.rows, queries.cols);
+Tensor CompressedAttention::answer(Step& step, const Tensor& x, const Queries& queries,
+                                   const Tensor& selection, bool sees_whole_chunk) const {
+  const int64_t width = row.rows;
+  const History recent = recent_rows(step, x, queries.rotation);
+  const Tensor mixed = step.tensor(x.rows, queries.heads.cols);
   step.run(ops::Attend{.batch = step.batch(),
-                       .queries = queries,
+                       .queries = queries.heads,
                        .out = mixed,
                        .heads = heads,
                        .scale = 1 / std::sqrt(static_cast<float>(width)),
@@ -35,10 +38,11 @@ Tensor CompressedAttention::operator()(Step& step, const Tensor& x) const {
                        .values = entries,
                        .selection = selection,
                        .window = recent,
-                       .sinks = sinks});
+                       .sinks = sinks,
+                       .sees_whole_chunk = sees_whole_chunk});
   step.update(ops::Remember{step.batch(), recent});
   // Values carry their keys' rotation. Undoing the query's leaves relative positions only.
-  rotation.undo(step, mixed, width);
+  queries.rotation.undo(step, mixed, width);
 
   const Tensor narrowed = step.tensor(x.rows, output_down.rows);
   step.run(ops::Matmul{.weight = output_down,

@@ -2,17 +2,15 @@
 // both key and value.
 #pragma once
 
-#include <optional>
-
-#include "layers/compressor.h"
-#include "layers/indexer.h"
+#include "layers/norm.h"
+#include "layers/rotary.h"
 
 namespace longskim {
 
-// An indexer with a key for every compressed row.
-struct CompressedIndexer {
-  Indexer indexer;
-  Compressor compressor;
+// A token's queries, and what an indexer needs of them.
+struct Queries {
+  Tensor latent, heads;
+  Rotation rotation;
 };
 
 struct CompressedAttention {
@@ -21,6 +19,7 @@ struct CompressedAttention {
   Weight query_down;
   RmsNorm query_norm;
   Weight query;
+  bool normalizes_heads;
   Weight row;
   RmsNorm row_norm;
   Weight sinks;
@@ -28,11 +27,18 @@ struct CompressedAttention {
   Weight output_down;  // one matrix for each group of heads
   Weight output;
   Carry window;
-  std::optional<Compressor> compressor;  // with `entries`; without them, the window is all
-  Log entries;
-  std::optional<CompressedIndexer> sparse;  // without it, every entry is read
+  Log entries;  // optional: the compressed history, which this layer or an earlier one has filed
 
-  Tensor operator()(Step& step, const Tensor& x) const;
+  Queries ask(Step& step, const Tensor& x) const;
+
+  // Without a selection, every entry is read.
+  Tensor answer(Step& step, const Tensor& x, const Queries& queries, const Tensor& selection = {},
+                bool sees_whole_chunk = false) const;
+
+  // Just moves the window on, for a draft layer.
+  void remember(Step& step, const Tensor& x) const;
+
+  History recent_rows(Step& step, const Tensor& x, const Rotation& rotation) const;
 };
 
 }  // namespace longskim

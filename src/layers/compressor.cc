@@ -2,7 +2,8 @@
 
 namespace longskim {
 
-Tensor Compressor::operator()(Step& step, const Tensor& x, const Rotary& rotary) const {
+Tensor Compressor::operator()(Step& step, const Tensor& x) const {
+  if (!gate) return norm.in_place(step, step.project(value, x, Rounding::kNever));
   const Tensor pooled = step.tensor(x.rows, norm.weight.cols);
   const Step::Scope scope(step);
   const Tensor slots = step.tensor(x.rows, 2 * value.rows);
@@ -17,9 +18,12 @@ Tensor Compressor::operator()(Step& step, const Tensor& x, const Rotary& rotary)
   step.run(ops::Pool{step.batch(), history, position_bias, ratio, pooled});
   step.update(ops::Remember{step.batch(), history});
 
-  norm.in_place(step, pooled);
-  Rotation(step, rotary, 1 - ratio).apply(step, pooled, pooled.cols);
-  return pooled;
+  return norm.in_place(step, pooled);
+}
+
+Tensor Compressor::rotated(Step& step, const Tensor& rows, const Rotary& rotary) const {
+  Rotation(step, rotary, 1 - ratio).apply(step, rows, rows.cols);
+  return rows;
 }
 
 }  // namespace longskim

@@ -9,7 +9,7 @@ struct Routing {
 
 Routing route(Step& step, const Router& router, int layer, const Tensor& x,
               const Tensor& token_ids) {
-  const Tensor scores = step.project_in_float32(router.weight, x);
+  const Tensor scores = step.project(router.weight, x, Rounding::kNever);
   step.run(ops::ScoreExperts{scores, router.scoring});
   const Tensor choices = step.tensor(x.rows, router.experts_per_token, Element::kI32);
   if (router.experts_of_token) {

@@ -30,7 +30,7 @@ class ExpertRunner {
   virtual Tensor finish(Step& step) = 0;
 };
 
-enum class Choice { kExperts, kKeys };
+enum class Choice { kExperts, kKeys, kPool };
 
 // Sees each top-k once it is queued, and before anything reads it. To override one, queue a write
 // to `chosen`, which is int32, in the form that ops::ChooseExperts or ops::Select gives.

@@ -12,12 +12,19 @@ struct Indexer {
   Weight head_weights;  // from the layer's input
   Log keys;
   int64_t top_k;
+  // Whether a Hadamard transform spreads outliers before the rounding. Done to keys and queries
+  // alike, it keeps their dot products.
+  bool spreads = false;
 
-  // Files this step's keys, [rows, width], and writes a selection, [rows, top_k].
-  // `rotation` is optional, and turns the queries. The papers scale scores by a positive constant,
-  // which selects nothing else.
-  void select(Step& step, const Tensor& x, const Tensor& query_latent, const Tensor& new_keys,
-              const Rotation* rotation, const Tensor& selection) const;
+  // This step's keys, [rows, width].
+  void file(Step& step, const Tensor& new_keys) const;
+
+  // The op that would write a selection, [rows, top_k]. `rotation` is optional, and turns the
+  // queries. The papers scale scores by a positive constant, which selects nothing else.
+  ops::Select search(Step& step, const Tensor& x, const Tensor& query_latent,
+                     const Rotation* rotation, const Tensor& selection) const;
+
+  void select(Step& step, const ops::Select& search) const;
 };
 
 }  // namespace longskim

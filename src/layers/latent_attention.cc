@@ -2,8 +2,7 @@
 
 namespace longskim {
 
-void TokenIndexer::select(Step& step, const Tensor& x, const Tensor& query_latent,
-                          const Tensor& selection) const {
+void TokenIndexer::file(Step& step, const Tensor& x) const {
   const Tensor keys = step.project(key, x);
   step.run(ops::Norm{.x = keys,
                      .out = keys,
@@ -12,10 +11,25 @@ void TokenIndexer::select(Step& step, const Tensor& x, const Tensor& query_laten
                      .weight = norm_weight,
                      .bias = norm_bias,
                      .center = true});
-  if (!rotary) return indexer.select(step, x, query_latent, keys, nullptr, selection);
-  const Rotation rotation(step, *rotary);
-  rotation.apply(step, keys, keys.cols);
-  indexer.select(step, x, query_latent, keys, &rotation, selection);
+  if (rotary) Rotation(step, *rotary).apply(step, keys, keys.cols);
+  indexer.file(step, keys);
+}
+
+void TokenIndexer::select(Step& step, const Tensor& x, const Tensor& query_latent,
+                          const Tensor& selection) const {
+  const Step::Scope scope(step);
+  std::optional<Rotation> rotation;
+  if (rotary) rotation.emplace(step, *rotary);
+  indexer.select(step,
+                 indexer.search(step, x, query_latent, rotation ? &*rotation : nullptr, selection));
+}
+
+void LatentAttention::file(Step& step, const Tensor& x) const {
+  const Tensor new_rows = step.project(latent, x);
+  latent_norm.in_place(step, new_rows.columns(0, expand.cols));
+  if (rotary) Rotation(step, *rotary).apply(step, new_rows, new_rows.cols);
+  step.run(ops::Append{step.batch(), new_rows, rows});
+  if (sparse) sparse->file(step, x);
 }
 
 Tensor LatentAttention::operator()(Step& step, const Tensor& x, Tensor selection) const {
@@ -24,16 +38,10 @@ Tensor LatentAttention::operator()(Step& step, const Tensor& x, Tensor selection
   const int64_t shared_width = row_width - latent_width;
   const int64_t rows_per_head = expand.rows / heads;
 
-  const Tensor new_rows = step.project(latent, x);
-  latent_norm.in_place(step, new_rows.columns(0, latent_width));
+  file(step, x);
   const Tensor query_latent = query_down ? query_norm(step, step.project(query_down, x)) : x;
   const Tensor queries = step.project(query, query_latent);
-  if (rotary) {
-    const Rotation rotation(step, *rotary);
-    rotation.apply(step, new_rows, row_width);
-    rotation.apply(step, queries, own_width + shared_width);
-  }
-  step.run(ops::Append{step.batch(), new_rows, rows});
+  if (rotary) Rotation(step, *rotary).apply(step, queries, own_width + shared_width);
 
   const Tensor absorbed = step.tensor(x.rows, heads * row_width);
   step.run(ops::MatmulTransposed{expand, queries, absorbed, heads, rows_per_head, own_width});

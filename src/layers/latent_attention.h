@@ -16,6 +16,7 @@ struct TokenIndexer {
   float eps;
   std::optional<Rotary> rotary;
 
+  void file(Step& step, const Tensor& x) const;
   void select(Step& step, const Tensor& x, const Tensor& query_latent,
               const Tensor& selection) const;
 };
@@ -35,6 +36,9 @@ struct LatentAttention {
   Weight output;
   Log rows;
   std::optional<TokenIndexer> sparse;
+
+  // What later tokens need of these. A draft layer does no more for most tokens.
+  void file(Step& step, const Tensor& x) const;
 
   // Layers that share a `selection` pass it in. One with an indexer writes it, and any reads it.
   Tensor operator()(Step& step, const Tensor& x, Tensor selection = {}) const;

@@ -11,16 +11,16 @@ struct RmsNorm {
 
   explicit operator bool() const { return static_cast<bool>(weight); }
 
-  Tensor operator()(Step& step, const Tensor& x) const {
-    const Tensor out = step.tensor(x.rows, x.cols);
+  Tensor into(Step& step, const Tensor& x, const Tensor& out) const {
     step.run(ops::Norm{x, out, weight.cols, eps, weight});
     return out;
   }
 
-  Tensor in_place(Step& step, const Tensor& x) const {
-    step.run(ops::Norm{x, x, weight.cols, eps, weight});
-    return x;
+  Tensor operator()(Step& step, const Tensor& x) const {
+    return into(step, x, step.tensor(x.rows, x.cols));
   }
+
+  Tensor in_place(Step& step, const Tensor& x) const { return into(step, x, x); }
 };
 
 }  // namespace longskim

@@ -8,15 +8,10 @@ Tensor Step::lookup(const Weight& table, const Tensor& ids, Element element) {
   return out;
 }
 
-Tensor Step::project(const Weight& weight, const Tensor& x) {
+Tensor Step::project(const Weight& weight, const Tensor& x, Rounding rounding) {
   const Tensor out = tensor(x.rows, weight.rows);
-  run(ops::Matmul{.weight = weight, .x = x, .out = out});
-  return out;
-}
-
-Tensor Step::project_in_float32(const Weight& weight, const Tensor& x) {
-  const Tensor out = tensor(x.rows, weight.rows);
-  run(ops::Matmul{.weight = weight, .x = x, .out = out, .keep_float32 = true});
+  run(ops::Matmul{
+      .weight = weight, .x = x, .out = out, .keep_float32 = rounding == Rounding::kNever});
   return out;
 }
 
@@ -25,6 +20,12 @@ History Step::history(const Carry& ring, const Tensor& x) {
   const Tensor rounded = tensor(x.rows, encoded_bytes(ring.format), Element::kByte);
   run(ops::Encode{x, ring.format, rounded});
   return {ring, rounded};
+}
+
+Tensor Step::previous(const History& history) {
+  const Tensor out = tensor(batch_.chunk_of_row.rows, history.ring.format.width);
+  run(ops::Previous{batch_, history, out});
+  return out;
 }
 
 Tensor Step::keep(const Tensor& x) {

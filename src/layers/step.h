@@ -17,6 +17,9 @@ struct Tentative {
   std::vector<Op> updates;
 };
 
+// Of the input of a product.
+enum class Rounding { kInFast, kNever };
+
 class Step {
  public:
   // Gives back the scratch tensors taken during its life.
@@ -54,11 +57,13 @@ class Step {
   void begin_layer(int layer) { queue_.begin_layer(layer, scratch_.taken()); }
 
   Tensor lookup(const Weight& table, const Tensor& ids, Element element = Element::kF32);
-  Tensor project(const Weight& weight, const Tensor& x);
-  Tensor project_in_float32(const Weight& weight, const Tensor& x);
+  Tensor project(const Weight& weight, const Tensor& x, Rounding rounding = Rounding::kInFast);
 
   // The ring followed by this step's rows, which are rounded to the ring's format.
   History history(const Carry& ring, const Tensor& x);
+
+  // For each row, the one before it in such a history.
+  Tensor previous(const History& history);
 
   // The ops that write carries. They go through these, never through run().
   void update(const ops::Remember& op);

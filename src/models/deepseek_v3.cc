@@ -1,6 +1,7 @@
-// DeepSeek V3, V3.2 and GLM 5.2: one decoder, with latent attention and then experts in each layer.
+// DeepSeek V3 and V3.2, GLM 5.2 and Kimi K2: one decoder, with latent attention and then experts in
+// each layer.
 //
-// V3 attends to every earlier token. V3.2 adds an indexer to each layer. GLM has one in every
+// V3 and K2 attend to every earlier token. V3.2 adds an indexer to each layer. GLM has one in every
 // fourth layer only, and the layers after it read their own rows at the positions that it chose.
 #include <cmath>
 
@@ -13,7 +14,7 @@ namespace longskim {
 namespace {
 
 struct Settings {
-  explicit Settings(const Config& config) : c(config) {
+  explicit Settings(const Config& top) : c(text_config(top)), is_kimi(top.has("text_config")) {
     c.require("hidden_act", {R"("silu")"});
     c.require("attention_bias", {"false"});
     c.require("scoring_func", {R"("sigmoid")"});
@@ -35,7 +36,7 @@ struct Settings {
   // Three ways to say it, of which the first that is present counts.
   std::vector<bool> layers_with_indexers() const {
     std::vector<bool> own(layers);
-    if (c.text("model_type") == "deepseek_v3") return own;
+    if (is_kimi || c.text("model_type") == "deepseek_v3") return own;
     const auto kinds = c.texts("indexer_types", layers, {"full", "shared"});
     const std::string pattern = c.text("index_topk_pattern", "");
     if (!pattern.empty() &&
@@ -69,9 +70,12 @@ struct Settings {
   }
 
   Config c;
+  bool is_kimi;
   int64_t width = c.size("hidden_size");
   int64_t layers = c.integer("num_hidden_layers", 1, Model::kMaxLayers);
   float eps = c.positive("rms_norm_eps");
+  float latent_eps = is_kimi ? 1e-6F : eps;  // Kimi's code ignores the config here
+  int64_t draft_layers = c.integer("num_nextn_predict_layers", 0, Model::kMaxLayers, 0);
 
   int64_t heads = c.integer("num_attention_heads", 1, Model::kMaxHeads);
   int64_t query_rank = c.size("q_lora_rank", 0);
@@ -85,18 +89,21 @@ struct Settings {
   int64_t groups = c.integer("n_group", 1, ops::ChooseExperts::kMaxGroups, 1);
   int64_t open_groups = c.integer("topk_group", 1, groups, 1);
 
-  bool fp8 = c.has("quantization_config");
+  bool quantized = c.has("quantization_config");
+  bool fp8 = quantized && c.section("quantization_config").text("quant_method", "fp8") == "fp8";
   Release large = fp8 ? Release::kFp8FloatScales : Release::kBf16;
   Release fine = fp8 ? Release::kF32 : Release::kBf16;
+  Release routed = quantized && !fp8 ? Release::kPackedInt4 : large;
 };
 
 class DeepseekV3 final : public Model {
  public:
-  DeepseekV3(const Settings& s, Precision precision) : Model(precision) {
+  DeepseekV3(const Settings& s, Precision precision, Drafts drafts) : Model(precision) {
     vocabulary_ = s.c.size("vocab_size");
     context_limit_ = s.c.integer("max_position_embeddings", 1, kMaxContext);
-    const TensorScope top(tensors_);
-    for (int64_t i = 0; i < s.c.integer("num_nextn_predict_layers", 0, kMaxLayers, 0); ++i) {
+    const TensorScope top(tensors_, s.is_kimi ? "language_model." : "");
+    tensors_.skipped = {"vision_tower.", "mm_projector."};
+    for (int64_t i = 0; i < s.draft_layers; ++i) {
       tensors_.skipped.push_back("model.layers." + std::to_string(s.layers + i) + ".");
     }
     if (s.has_indexer[0]) top_k_ = s.c.size("index_topk");
@@ -104,26 +111,13 @@ class DeepseekV3 final : public Model {
     const double theta = s.rope.positive("rope_theta", s.c.positive("rope_theta", 10000));
     const Rotary rotary{top.computed(scaled_frequencies(
         theta, s.rotary_width, s.rope.patched(R"({"mscale": null, "mscale_all_dim": null})")))};
-    const auto norm = [&](const TensorScope& t, const char* stem) {
-      return RmsNorm{t.released_as(s.fine).gains(stem, s.width), s.eps};
-    };
 
     embedding_ = top.embedding("model.embed_tokens", vocabulary_, s.width);
-    for (int i = 0; i < s.layers; ++i) {
-      const TensorScope t = top.layer("model.layers.", i);
-      Layer& layer = layers_.emplace_back();
-      layer.attention_norm = norm(t, "input_layernorm");
-      layer.attention = attention(s, t.under("self_attn."), i, rotary);
-      layer.feed_forward_norm = norm(t, "post_attention_layernorm");
-      if (i < s.dense_layers) {
-        layer.dense = feed_forward(s, t.under("mlp."), s.c.size("intermediate_size"));
-      } else {
-        layer.experts = experts(s, t.under("mlp."), i);
-      }
-    }
-    final_norm_ = norm(top, "model.norm");
+    for (int i = 0; i < s.layers; ++i) layers_.push_back(layer(s, top, i, rotary));
+    final_norm_ = norm(s, top, "model.norm");
     const bool tied = s.c.flag("tie_word_embeddings");
     head_ = tied ? embedding_ : top.matrix("lm_head", vocabulary_, s.width);
+    if (drafts == Drafts::kWith && s.draft_layers > 0) declare_draft_layer(s, top, rotary);
   }
 
   Tensor forward(Step& step, const Tensor& token_ids) const override {
@@ -132,18 +126,30 @@ class DeepseekV3 final : public Model {
     const Tensor selection = step.tensor(token_ids.rows, top_k_, Element::kI32);
     for (int number = 0; const Layer& layer : layers_) {
       step.begin_layer(number++);
+      layer(step, residual, token_ids, selection);
+    }
+    final_norm_.in_place(step, residual);
+    if (draft_) {
       const Step::Scope scope(step);
-      Tensor x = layer.attention_norm(step, residual);
-      step.run(ops::Add{layer.attention(step, x, selection), residual});
-      x = layer.feed_forward_norm(step, residual);
-      step.run(ops::Add{layer.experts ? (*layer.experts)(step, x, token_ids) : layer.dense(step, x),
-                        residual});
+      const History outputs = step.history(draft_->last_output, residual);
+      const Layer& layer = draft_->layer;
+      layer.attention.file(step,
+                           layer.attention_norm(step, draft_->input(step, token_ids, outputs)));
+      step.update(ops::Remember{step.batch(), outputs});
     }
     return residual;
   }
 
   Tensor logits(Step& step, const Tensor& residual) const override {
-    return step.project(head_, final_norm_(step, residual));
+    return step.project(head_, residual);
+  }
+
+  Tensor draft(Step& step, const Tensor& token_ids, const Tensor& kept) const override {
+    step.begin_layer(static_cast<int>(layers_.size()) - 1);
+    const Tensor residual = draft_->input(step, token_ids, {draft_->last_output, kept});
+    draft_->layer(step, residual, token_ids, {});
+    step.run(ops::Copy{draft_->final_norm.in_place(step, residual), kept});
+    return step.project(head_, kept.row_range(kept.rows - 1, 1));
   }
 
  private:
@@ -153,7 +159,65 @@ class DeepseekV3 final : public Model {
     RmsNorm feed_forward_norm;
     FeedForward dense;
     std::optional<MixtureOfExperts> experts;
+
+    void operator()(Step& step, const Tensor& residual, const Tensor& token_ids,
+                    const Tensor& selection) const {
+      const Step::Scope scope(step);
+      step.run(ops::Add{attention(step, attention_norm(step, residual), selection), residual});
+      const Tensor x = feed_forward_norm(step, residual);
+      step.run(ops::Add{experts ? (*experts)(step, x, token_ids) : dense(step, x), residual});
+    }
   };
+
+  // Multi-token prediction: one more layer, which takes a token with the model's output before it,
+  // and guesses the token after.
+  struct DraftLayer {
+    Weight embedding;
+    RmsNorm token_norm, output_norm;
+    Weight join;
+    Carry last_output;
+    Layer layer;
+    RmsNorm final_norm;
+
+    Tensor input(Step& step, const Tensor& token_ids, const History& outputs) const {
+      const int64_t width = join.rows;
+      const Tensor both = step.tensor(token_ids.rows, 2 * width);
+      token_norm.into(step, step.lookup(embedding, token_ids), both.columns(0, width));
+      output_norm.into(step, step.previous(outputs), both.columns(width, width));
+      return step.project(join, both);
+    }
+  };
+
+  static RmsNorm norm(const Settings& s, const TensorScope& t, const char* stem) {
+    return {t.released_as(s.fine).gains(stem, s.width), s.eps};
+  }
+
+  Layer layer(const Settings& s, const TensorScope& top, int number, const Rotary& rotary) {
+    const TensorScope t = top.layer("model.layers.", number);
+    Layer layer{.attention_norm = norm(s, t, "input_layernorm"),
+                .attention = attention(s, t.under("self_attn."), number, rotary),
+                .feed_forward_norm = norm(s, t, "post_attention_layernorm")};
+    if (number < std::min(s.dense_layers, s.layers)) {
+      layer.dense = feed_forward(s, t.under("mlp."), s.c.size("intermediate_size"));
+    } else {
+      layer.experts = experts(s, t.under("mlp."), number);
+    }
+    return layer;
+  }
+
+  void declare_draft_layer(const Settings& s, const TensorScope& top, const Rotary& rotary) {
+    tensors_.first_draft_entry = tensors_.entries.size();
+    drafting_.kept_width = s.width;
+    const TensorScope t = top.layer("model.layers.", s.layers);
+    // DeepSeek's releases hold copies of the embedding and the head, which are not read.
+    draft_ = {.embedding = embedding_,
+              .token_norm = norm(s, t, "enorm"),
+              .output_norm = norm(s, t, "hnorm"),
+              .join = t.matrix("eh_proj", s.width, 2 * s.width),
+              .last_output = state_.carry({RowEncoding::kF32, s.width}, 1),
+              .layer = layer(s, top, static_cast<int>(s.layers), rotary),
+              .final_norm = norm(s, t, "shared_head.norm")};
+  }
 
   LatentAttention attention(const Settings& s, const TensorScope& scope, int layer,
                             const Rotary& rotary) {
@@ -169,15 +233,17 @@ class DeepseekV3 final : public Model {
         .scale = s.score_scale(),
         .rotary = rotary,
         .query_down = low_rank ? t.matrix("q_a_proj", s.query_rank, s.width) : Weight{},
-        .query_norm = {low_rank ? fine.gains("q_a_layernorm", s.query_rank) : Weight{}, s.eps},
+        .query_norm = {low_rank ? fine.gains("q_a_layernorm", s.query_rank) : Weight{},
+                       s.latent_eps},
         .query = low_rank ? t.matrix("q_b_proj", all_queries, s.query_rank)
                           : t.matrix("q_proj", all_queries, s.width),
         .latent = t.matrix("kv_a_proj_with_mqa", latent + s.rotary_width, s.width),
-        .latent_norm = {fine.gains("kv_a_layernorm", latent), s.eps},
+        .latent_norm = {fine.gains("kv_a_layernorm", latent), s.latent_eps},
         .expand = t.matrix("kv_b_proj", s.heads * (s.own_width + value), latent),
         .output = t.matrix("o_proj", s.width, s.heads * value),
         .rows = state_.log(stored_as({RowEncoding::kBf16, latent + s.rotary_width}))};
-    if (s.has_indexer[layer]) attention.sparse = indexer(s, scope.under("indexer."), layer, rotary);
+    if (layer < s.layers ? s.has_indexer[layer] : top_k_ > 0)
+      attention.sparse = indexer(s, scope.under("indexer."), layer, rotary);
     return attention;
   }
 
@@ -212,7 +278,7 @@ class DeepseekV3 final : public Model {
   static MixtureOfExperts experts(const Settings& s, const TensorScope& t, int layer) {
     const int64_t hidden = s.c.size("moe_intermediate_size");
     const int64_t candidates = s.experts / s.groups * s.open_groups;
-    const TensorScope routed = t.under("experts.").released_as(s.large);
+    const TensorScope routed = t.under("experts.").released_as(s.routed);
     MixtureOfExperts experts{
         .layer = layer,
         .router = {.weight = t.matrix("gate", s.experts, s.width),
@@ -238,12 +304,13 @@ class DeepseekV3 final : public Model {
   std::vector<Layer> layers_;
   RmsNorm final_norm_;
   Weight head_;
+  std::optional<DraftLayer> draft_;
 };
 
 }  // namespace
 
-std::unique_ptr<Model> make_deepseek_v3(const Config& config, Precision precision) {
-  return std::make_unique<DeepseekV3>(Settings(config), precision);
+std::unique_ptr<Model> make_deepseek_v3(const Config& config, Precision precision, Drafts drafts) {
+  return std::make_unique<DeepseekV3>(Settings(config), precision, drafts);
 }
 
 }  // namespace longskim

@@ -271,7 +271,7 @@ class Kimi final : public Model {
 
 }  // namespace
 
-std::unique_ptr<Model> make_kimi(const Config& config, Precision precision) {
+std::unique_ptr<Model> make_kimi(const Config& config, Precision precision, Drafts /*none*/) {
   return std::make_unique<Kimi>(Settings(config), precision);
 }
 

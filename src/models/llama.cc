@@ -123,11 +123,11 @@ class Llama final : public Model {
 
 }  // namespace
 
-std::unique_ptr<Model> make_llama(const Config& config, Precision precision) {
+std::unique_ptr<Model> make_llama(const Config& config, Precision precision, Drafts /*none*/) {
   return std::make_unique<Llama>(Settings(config), precision, /*head_norms=*/false);
 }
 
-std::unique_ptr<Model> make_qwen3(const Config& config, Precision precision) {
+std::unique_ptr<Model> make_qwen3(const Config& config, Precision precision, Drafts /*none*/) {
   return std::make_unique<Llama>(Settings(config), precision, /*head_norms=*/true);
 }
 

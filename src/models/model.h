@@ -11,6 +11,18 @@
 
 namespace longskim {
 
+// Whether to declare the draft layers that a config has.
+enum class Drafts { kWithout, kWith };
+
+// A model's draft layers, of either kind.
+struct Drafting {
+  int64_t kept_width = 0;  // if they guess one token at a time
+  int64_t block = 0;       // or this many at once, from rows that hold the `placeholder` token
+  int32_t placeholder = 0;
+
+  explicit operator bool() const { return kept_width > 0 || block > 0; }
+};
+
 class Model {
  public:
   // Bounds on a config, so that a corrupt one is refused before it is acted on.
@@ -27,6 +39,15 @@ class Model {
   // From some rows of that to their logits.
   virtual Tensor logits(Step& step, const Tensor& residual) const = 0;
 
+  // Guesses at what follows a sequence, in a step of one chunk that leaves its state alone. The
+  // first id is the token that is yet to be fed. For a block, the result is a row of logits for
+  // each id. Otherwise the later ids are earlier guesses, the result is the logits that follow
+  // the last, and `kept`, [rows, kept_width], is as the call for the guess before left it.
+  virtual Tensor draft(Step& /*step*/, const Tensor& /*token_ids*/, const Tensor& /*kept*/) const {
+    return {};
+  }
+
+  const Drafting& drafting() const { return drafting_; }
   const TensorTable& tensors() const { return tensors_; }
   const StateLayout& state() const { return state_; }
   int64_t vocabulary() const { return vocabulary_; }
@@ -42,6 +63,7 @@ class Model {
 
   TensorTable tensors_;
   StateLayout state_;
+  Drafting drafting_;
   int64_t vocabulary_ = 0;
   int64_t context_limit_ = 0;
 
@@ -50,7 +72,8 @@ class Model {
 };
 
 // Throws BadInput for an unknown model type, or a setting that the family does not implement.
-std::unique_ptr<Model> make_model(const Config& config, Precision precision);
+std::unique_ptr<Model> make_model(const Config& config, Precision precision,
+                                  Drafts drafts = Drafts::kWithout);
 
 // Where a multimodal release keeps the settings of its text model.
 Config text_config(const Config& config);

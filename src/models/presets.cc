@@ -5,6 +5,7 @@
 #include <fmt/format.h>
 
 #include "base/error.h"
+#include "text/byte_tokenizer.h"
 
 namespace longskim {
 namespace {
@@ -12,6 +13,13 @@ namespace {
 Config sized(const Config& full, PresetSize size, std::string_view slice, std::string_view tiny) {
   if (size == PresetSize::kFull) return full;
   return full.patched(size == PresetSize::kSlice ? slice : tiny);
+}
+
+// As a release whose text model is one part.
+Config wrapped(const char* model_type, const Config& text) {
+  return Config::parse(
+      fmt::format(R"({{"model_type": "{}", "text_config": {}}})", model_type, text.dump()),
+      "preset");
 }
 
 // Llama 3.2 1B.
@@ -55,6 +63,7 @@ Config deepseek_v32(PresetSize size) {
     "first_k_dense_replace": 3, "intermediate_size": 18432, "n_routed_experts": 256,
     "num_experts_per_tok": 8, "n_group": 8, "topk_group": 4, "n_shared_experts": 1,
     "moe_intermediate_size": 2048, "routed_scaling_factor": 2.5, "norm_topk_prob": true,
+    "num_nextn_predict_layers": 1,
     "quantization_config": {"quant_method": "fp8", "fmt": "e4m3", "scale_fmt": "ue8m0",
                             "activation_scheme": "dynamic", "weight_block_size": [128, 128]}})",
                                     "preset");
@@ -88,6 +97,26 @@ Config glm_52(PresetSize size) {
         "num_hidden_layers": 4, "index_topk_pattern": "FSSS", "n_routed_experts": 32})");
 }
 
+Config kimi_k26(PresetSize size) {
+  const Config text = deepseek_v32(size).patched(R"({
+    "model_type": "kimi_k2", "architectures": null, "rms_norm_eps": 1e-5,
+    "max_position_embeddings": 262144, "rope_theta": 50000, "rope_scaling": {"factor": 64},
+    "index_n_heads": null, "index_head_dim": null, "index_topk": null, "n_group": 1,
+    "topk_group": 1, "routed_scaling_factor": 2.827, "num_nextn_predict_layers": 0,
+    "quantization_config": {
+      "quant_method": "compressed-tensors", "format": "pack-quantized", "fmt": null,
+      "scale_fmt": null, "activation_scheme": null, "weight_block_size": null,
+      "config_groups": {"group_0": {"weights": {
+        "num_bits": 4, "type": "int", "symmetric": true, "strategy": "group", "group_size": 32}}}}})");
+  return wrapped("kimi_k25",
+                 text.patched(size == PresetSize::kFull    ? R"({
+    "vocab_size": 163840, "num_attention_heads": 64, "first_k_dense_replace": 1,
+    "n_routed_experts": 384})"
+                              : size == PresetSize::kSlice ? R"({"num_attention_heads": 64})"
+                                                           : R"({
+    "hidden_size": 160, "moe_intermediate_size": 96})"));
+}
+
 // After the first two layers, 4 and 128 take turns.
 std::string compress_ratios(int first_two, int layers) {
   std::vector<int> ratios(2, first_two);
@@ -109,7 +138,7 @@ Config deepseek_v4_flash(PresetSize size) {
                      "beta_fast": 32, "beta_slow": 1},
     "n_routed_experts": 256, "num_experts_per_tok": 6, "n_shared_experts": 1, "num_hash_layers": 3,
     "moe_intermediate_size": 2048, "routed_scaling_factor": 1.5, "scoring_func": "sqrtsoftplus",
-    "swiglu_limit": 10.0, "expert_dtype": "fp4",
+    "swiglu_limit": 10.0, "expert_dtype": "fp4", "num_nextn_predict_layers": 1,
     "quantization_config": {"quant_method": "fp8", "fmt": "e4m3", "scale_fmt": "ue8m0",
                             "activation_scheme": "dynamic", "weight_block_size": [128, 128]}})",
                                     "preset");
@@ -131,12 +160,51 @@ Config deepseek_v4_pro(PresetSize size) {
   if (size == PresetSize::kTiny) {
     return deepseek_v4_flash(size).patched(R"({
       "hidden_size": 128, "num_hidden_layers": 4, "compress_ratios": [128, 4, 128, 4],
-      "index_n_heads": 4, "index_topk": 32, "sliding_window": 136, "routed_scaling_factor": 2.5})");
+      "index_n_heads": 4, "index_topk": 32, "sliding_window": 136, "routed_scaling_factor": 2.5,
+      "dspark_block_size": 5, "dspark_noise_token_id": 319, "dspark_target_layer_ids": [2, 3],
+      "dspark_markov_rank": 24})");
   }
   return sized(full.patched(compress_ratios(128, 61)), size, R"({
     "num_hidden_layers": 2, "compress_ratios": [4, 128], "num_hash_layers": 1,
     "n_routed_experts": 96})",
                "");
+}
+
+Config deepseek_v41_flash(PresetSize size) {
+  const Config full = deepseek_v4_flash(PresetSize::kFull).patched(R"({
+    "model_type": "deepseek_v41_text", "architectures": null, "quantization_config": null,
+    "expert_dtype": null, "num_hash_layers": null, "hidden_size": 5120, "num_hidden_layers": 40,
+    "rms_norm_eps": 1e-20, "q_lora_rank": 1280, "index_n_heads": 32, "n_routed_experts": 384,
+    "moe_intermediate_size": 2304,
+    "compress_ratios": [0, 0, 2, 2, 2, 2, 2, 2, 2, 2, 2, 2, 2, 2, 2, 2, 2, 2, 2, 2,
+                        1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1],
+    "kv_source_layer_ids": [2, 8, 14, 20], "index_source_layer_ids": [2, 8, 14, 20, 24, 28, 32, 36],
+    "candidate_source_layer_id": 20, "candidate_topk_blocks": 2048, "candidate_block_size": 8,
+    "engram_layer_ids": [1, 14], "engram_num_embeddings": [384006168, 384016682],
+    "engram_max_ngram_size": 4, "engram_vocab_size": 16000000, "engram_n_heads": 8,
+    "engram_head_dim": 256, "engram_pad_token_id": 2, "engram_compressed_vocab_size": 99092,
+    "num_nextn_predict_layers": 3, "dspark_block_size": 5, "dspark_noise_token_id": 128799,
+    "dspark_target_layer_ids": [37, 38, 39], "dspark_markov_rank": 256,
+    "dspark_n_routed_experts": 128, "dspark_num_experts_per_tok": 3})");
+  return wrapped("deepseek_v41", sized(full, size, R"({
+    "num_hidden_layers": 8, "compress_ratios": [2, 2, 2, 2, 2, 2, 2, 2], "n_routed_experts": 48,
+    "kv_source_layer_ids": [0], "index_source_layer_ids": [0], "candidate_source_layer_id": 0,
+    "engram_layer_ids": []})",
+                                       R"({
+    "hidden_size": 96, "num_hidden_layers": 6, "compress_ratios": [0, 2, 2, 1, 1, 1],
+    "kv_source_layer_ids": [1, 3], "index_source_layer_ids": [1, 3, 5],
+    "candidate_source_layer_id": 3, "candidate_topk_blocks": 14, "candidate_block_size": 6,
+    "num_attention_heads": 2, "head_dim": 80, "qk_rope_head_dim": 16, "q_lora_rank": 56,
+    "o_groups": 2, "o_lora_rank": 40, "sliding_window": 24, "index_n_heads": 2,
+    "index_head_dim": 32, "index_topk": 12, "n_routed_experts": 8, "num_experts_per_tok": 2,
+    "moe_intermediate_size": 64, "swiglu_limit": 2.0, "engram_layer_ids": [1, 2],
+    "engram_num_embeddings": [1362, 1552], "engram_vocab_size": 200, "engram_n_heads": 2,
+    "engram_head_dim": 32, "engram_compressed_vocab_size": 256, "num_nextn_predict_layers": 2,
+    "dspark_noise_token_id": 319, "dspark_target_layer_ids": [4, 5], "dspark_markov_rank": 24,
+    "dspark_n_routed_experts": 4, "dspark_num_experts_per_tok": 2})"))
+      .patched(R"({"quantization_config": {
+        "quant_method": "fp8", "activation_scheme": "dynamic", "weight_block_size": [32, 32],
+        "scale_fmt": "ue8m0", "expert_dtype": "fp4"}})");
 }
 
 // Every fourth layer has latent attention, and so has the last.
@@ -200,9 +268,7 @@ Config kimi_k3_text(PresetSize size) {
 }
 
 Config wrap_kimi(const char* model_type, const Config& text, PresetSize size) {
-  return Config::parse(fmt::format(R"({{"model_type": "{}", "text_config": {}}})", model_type,
-                                   with_kimi_layers(text, kimi_layers(size, 93)).dump()),
-                       "preset");
+  return wrapped(model_type, with_kimi_layers(text, kimi_layers(size, 93)));
 }
 
 Config kimi_k3(PresetSize size) { return wrap_kimi("kimi_k3", kimi_k3_text(size), size); }
@@ -227,6 +293,8 @@ constexpr Preset kPresets[] = {
     {"deepseek-v3.2", deepseek_v32},
     {"deepseek-v4-flash", deepseek_v4_flash},
     {"deepseek-v4-pro", deepseek_v4_pro},
+    {"deepseek-v4.1-flash", deepseek_v41_flash},
+    {"kimi-k2.6", kimi_k26},
     {"kimi-linear", kimi_linear},
     {"kimi-k3", kimi_k3},
     {"kimi-k3.1-pro", kimi_k31_pro},
@@ -246,9 +314,12 @@ Config preset_config(const std::string& name, PresetSize size) {
     if (name != preset.name) continue;
     Config config = preset.config(size);
     if (size == PresetSize::kFull) return config;
-    // The 256 bytes, then the control tokens, of which the first ends a turn.
-    const std::string bytes = R"({"vocab_size": 320, "eos_token_id": 256})";
-    return config.patched(config.has("text_config") ? R"({"text_config": )" + bytes + "}" : bytes);
+    const std::string changes =
+        fmt::format(R"({{"vocab_size": {}, "eos_token_id": {}{}}})", kByteTokenizerMaxSize,
+                    kByteTokenizerEndOfTurn,
+                    size == PresetSize::kSlice ? R"(, "num_nextn_predict_layers": null)" : "");
+    return config.patched(config.has("text_config") ? R"({"text_config": )" + changes + "}"
+                                                    : changes);
   }
   throw BadInput("found the preset '{}', expected one of {}", name,
                  fmt::join(preset_names(), ", "));

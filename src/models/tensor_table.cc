@@ -25,6 +25,7 @@ TensorScope TensorScope::released_as(Release release) const {
 
 Weight TensorScope::add(TensorEntry entry, int64_t rows, int64_t cols) const {
   entry.name.insert(0, prefix_);
+  entry.block = entry.stays_on_host ? ScaleBlock{1, kFineFp8Block} : table_.block;
   table_.entries.push_back(std::move(entry));
   return {static_cast<int32_t>(table_.entries.size() - 1), rows, cols};
 }
@@ -84,6 +85,23 @@ Weight TensorScope::computed(std::vector<float> values) const {
   const int64_t count = std::ssize(values);
   return add({.shape = {count}, .use = WeightUse::kVector, .computed = std::move(values)}, 1,
              count);
+}
+
+Weight TensorScope::computed_integers(std::vector<int64_t> values) const {
+  const int64_t count = std::ssize(values);
+  return add({.shape = {count}, .use = WeightUse::kMatrix, .computed_integers = std::move(values)},
+             1, count);
+}
+
+Weight TensorScope::token_classes(int64_t vocabulary, int64_t classes) const {
+  return add({.shape = {vocabulary}, .use = WeightUse::kMatrix, .token_classes = classes}, 1,
+             vocabulary);
+}
+
+Weight TensorScope::host_table(const std::string& stem, int64_t rows, int64_t cols) const {
+  TensorEntry entry{stem + ".weight", {rows, cols}, WeightUse::kMatrix, usual_};
+  entry.stays_on_host = true;
+  return add(std::move(entry), rows, cols);
 }
 
 }  // namespace longskim

@@ -19,6 +19,7 @@ enum class Release {
   kFp8FloatScales,  // X.weight, with F32 X.weight_scale_inv
   kFp4,             // X.weight as I8, with X.scale
   kPackedFp4,       // X.weight_packed as U8, with X.weight_scale
+  kPackedInt4,      // X.weight_packed as I32, with BF16 X.weight_scale, and X.weight_shape
 };
 
 // The mean and standard deviation of a tensor's values in a synthetic checkpoint.
@@ -36,11 +37,21 @@ struct TensorEntry {
   int64_t id_limit = 0;         // if set, the values are ids below this
   int64_t values_used = 0;      // if set, any shape with this many values or more will do
   std::vector<float> computed;  // if set, these are the values, and no checkpoint holds them
+  std::vector<int64_t> computed_integers;  // likewise
+  int64_t token_classes = 0;   // if set, the tokenizer gives each id one of so many classes
+  ScaleBlock block;            // if it is FP8
+  bool stays_on_host = false;  // a table too large for a GPU, of which a token reads a few rows
+
+  bool is_in_checkpoint() const {
+    return computed.empty() && computed_integers.empty() && token_classes == 0;
+  }
 };
 
 struct TensorTable {
   std::vector<TensorEntry> entries;  // by Weight::id
   std::vector<std::string> skipped;  // parts of the names of tensors that are not for us
+  ScaleBlock block;                  // of the FP8 matrices that are declared next
+  size_t first_draft_entry = SIZE_MAX;
 };
 
 // Declares tensors whose names share a prefix.
@@ -69,7 +80,12 @@ class TensorScope {
                        Typical typical) const;
   Weight ids(const std::string& name, int64_t rows, int64_t cols, int64_t limit) const;
 
+  // "<stem>.weight", with a scale for each 32 values of a row if it is FP8.
+  Weight host_table(const std::string& stem, int64_t rows, int64_t cols) const;
+
   Weight computed(std::vector<float> values) const;
+  Weight computed_integers(std::vector<int64_t> values) const;
+  Weight token_classes(int64_t vocabulary, int64_t classes) const;
 
  private:
   Weight add(TensorEntry entry, int64_t rows, int64_t cols) const;

@@ -6,6 +6,7 @@
 #include "analysis/synth.h"
 #include "checkpoint/checkpoint.h"
 #include "models/model.h"
+#include "models/ngram_hashing.h"
 #include "support/files.h"
 
 namespace longskim {
@@ -34,7 +35,8 @@ double keys_per_weight_byte(const Model& model, int active_experts) {
     const size_t expert = entry.name.find(".experts.");
     const bool idle =
         expert != std::string::npos && std::stoi(entry.name.substr(expert + 9)) >= active_experts;
-    if (entry.name.find("layers.") != std::string::npos && !idle) bytes += released_bytes(entry);
+    if (entry.name.find("layers.") != std::string::npos && !idle && !entry.stays_on_host)
+      bytes += released_bytes(entry);
   }
   double keys = 0;
   for (const Log& log : model.state().logs()) {
@@ -51,6 +53,7 @@ TEST(Presets, AddUpToThePublishedSizes) {
             1'560'860'324'864);
   EXPECT_EQ(released_bytes(*preset_model("kimi-k3.1-pro", PresetSize::kFull)) + kVision,
             1'561'217'377'280);
+  EXPECT_EQ(released_bytes(*preset_model("kimi-k2.6", PresetSize::kFull)), 594'205'904'896);
 }
 
 TEST(Presets, StateHasTheVendorsWidths) {
@@ -63,6 +66,7 @@ TEST(Presets, StateHasTheVendorsWidths) {
   };
   EXPECT_EQ(bytes_per_token("deepseek-v4-flash"), 3509);
   EXPECT_EQ(bytes_per_token("deepseek-v4-pro"), 5024);
+  EXPECT_EQ(bytes_per_token("deepseek-v4.1-flash"), 890);
   EXPECT_EQ(bytes_per_token("kimi-k3"), 27'648);
   EXPECT_EQ(preset_model("kimi-k3", PresetSize::kFull)->state().carry_bytes() >> 20, 443);
   EXPECT_EQ(preset_model("deepseek-v4-flash", PresetSize::kFull)->state().carry_bytes() >> 20, 17);
@@ -70,18 +74,19 @@ TEST(Presets, StateHasTheVendorsWidths) {
 
 TEST(Presets, DeclareWhatTheReleasedConfigsDo) {
   if (!exists(outside_data())) GTEST_SKIP() << "no released configs beside the checkout";
-  for (const std::string name : {"deepseek-v4-flash", "deepseek-v4-pro", "kimi-linear", "kimi-k3",
-                                 "kimi-k3.1-pro", "deepseek-v3.2", "glm-5.2"}) {
-    const std::string folder = name == "kimi-k3.1-pro"   ? "kimi-k31-pro"
-                               : name == "deepseek-v3.2" ? "deepseek-v32"
-                                                         : name;
+  for (const std::string name :
+       {"deepseek-v4-flash", "deepseek-v4-pro", "kimi-linear", "kimi-k3", "kimi-k3.1-pro",
+        "deepseek-v3.2", "glm-5.2", "deepseek-v4.1-flash", "kimi-k2.6"}) {
+    std::string folder = name;
+    if (name != "glm-5.2") std::erase(folder, '.');
     const auto released =
         make_model(read_model_config(outside_data() / "models" / folder), Precision::kFast);
     const auto preset = preset_model(name, PresetSize::kFull);
     EXPECT_TRUE(std::ranges::equal(released->tensors().entries, preset->tensors().entries,
                                    [](const TensorEntry& a, const TensorEntry& b) {
                                      return a.name == b.name && a.shape == b.shape &&
-                                            a.release == b.release && a.computed == b.computed;
+                                            a.release == b.release && a.computed == b.computed &&
+                                            a.computed_integers == b.computed_integers;
                                    }))
         << name;
     EXPECT_EQ(released->state().page_bytes(), preset->state().page_bytes()) << name;
@@ -90,15 +95,19 @@ TEST(Presets, DeclareWhatTheReleasedConfigsDo) {
   }
 }
 
+TEST(Presets, TheNgramHashesHaveThePublishedConstants) {
+  EXPECT_THAT(hash_multipliers(14, 99092, 4),
+              testing::ElementsAre(67716810739261, 51510806800915, 30921347202721, 82619226485591));
+  EXPECT_EQ(prime_from(16'000'000), 16'000'057);
+}
+
 TEST(Presets, SlicesFitAndSearchAsMuchAsTheWholeModel) {
   for (const std::string& name : preset_names()) {
     EXPECT_LT(released_bytes(*preset_model(name, PresetSize::kSlice)), 16'000'000'000) << name;
   }
-  const std::map<std::string, int> active = {{"deepseek-v4-flash", 6},
-                                             {"deepseek-v4-pro", 6},
-                                             {"kimi-k3.1-pro", 16},
-                                             {"deepseek-v3.2", 8},
-                                             {"glm-5.2", 8}};
+  const std::map<std::string, int> active = {{"deepseek-v4-flash", 6},   {"deepseek-v4-pro", 6},
+                                             {"kimi-k3.1-pro", 16},      {"deepseek-v3.2", 8},
+                                             {"deepseek-v4.1-flash", 6}, {"glm-5.2", 8}};
   for (const auto& [name, experts] : active) {
     EXPECT_NEAR(keys_per_weight_byte(*preset_model(name, PresetSize::kSlice), experts) /
                     keys_per_weight_byte(*preset_model(name, PresetSize::kFull), experts),

@@ -7,6 +7,7 @@ from safetensors.numpy import load_file
 
 NAMES = ["llama", "qwen3", "deepseek-v4", "deepseek-v4-fp4", "kimi-linear", "kimi-k3", "kimi-k31"]
 NAMES += ["deepseek-v3", "deepseek-v32", "deepseek-v32-fp8", "glm-5.2"]
+NAMES += ["deepseek-v41", "deepseek-v41-fp4"]
 
 
 @pytest.fixture(params=NAMES)
@@ -44,3 +45,19 @@ def test_python_reference(folder):
     expected = load_file(folder / "expected.safetensors")
     found = run(Checkpoint(folder), torch.tensor(expected["input_ids"])).logits
     assert np.abs(found.numpy() - expected["logits"]).max() <= 2e-4
+
+
+@pytest.mark.parametrize("name", ["deepseek-v41", "deepseek-v41-fp4"])
+def test_python_reference_drafts_as_the_vendor_does(name):
+    torch = pytest.importorskip("torch")
+    from reference.checkpoint import Checkpoint
+    from reference.run import draft_logits
+
+    folder = OUTSIDE_DATA / "fixtures" / name
+    if not folder.is_dir():
+        pytest.skip(f"there is no fixture in {folder}")
+    ids = torch.tensor(load_file(folder / "expected.safetensors")["input_ids"])
+    extra = load_file(folder / "extra.safetensors")
+    for last_fed, expected in zip(extra["draft_positions"], extra["draft_logits"], strict=True):
+        found = draft_logits(Checkpoint(folder), ids, last_fed + 1)
+        assert np.abs(found.numpy() - expected).max() <= 2e-4

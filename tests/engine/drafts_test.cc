@@ -109,7 +109,9 @@ TEST_P(Drafts, ChangeNoReplyAndNoReuse) {
   EXPECT_LT(accepted, tried);
 }
 
-INSTANTIATE_TEST_SUITE_P(, Drafts, testing::Values("qwen3", "deepseek-v4-flash", "kimi-k3.1-pro"),
+INSTANTIATE_TEST_SUITE_P(, Drafts,
+                         testing::Values("qwen3", "deepseek-v4-flash", "kimi-k3.1-pro",
+                                         "deepseek-v4.1-flash", "glm-5.2"),
                          [](const auto& preset) { return as_test_name(preset.param); });
 
 }  // namespace

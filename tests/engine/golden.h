@@ -18,6 +18,8 @@ namespace longskim {
 
 inline constexpr int64_t kChunkRows = 150;  // ends inside a page, and inside groups of 4 and of 128
 
+inline constexpr int64_t kDraftPosition = 139;
+
 // The order of a golden's `fast`, `fast_bf16` and `fast_gpu`.
 enum Figure { kRmsError, kLargestError, kMissedKeys };
 
@@ -35,6 +37,8 @@ class Golden {
     std::memcpy(values.data(), tensor.data, values.size() * sizeof(T));
     return values;
   }
+
+  bool has(const std::string& name) const { return file_.tensors().contains(name); }
 
   std::set<std::string> choice_names() const {
     std::set<std::string> names;
@@ -67,6 +71,7 @@ class ChoiceChecker final : public ChoiceWatcher {
     std::set<std::string> names;
     std::string first_difference;
     int64_t missed_keys = 0;
+    int64_t keys = 0;
   };
 
   ChoiceChecker(const Golden& golden, Backend& backend, const Sequence& sequence, bool force)
@@ -74,19 +79,25 @@ class ChoiceChecker final : public ChoiceWatcher {
 
   void on_choice(Choice choice, int layer, const Tensor& chosen) override {
     const bool keys = choice == Choice::kKeys;
-    const std::string name = fmt::format("{}.{}", keys ? "keys" : "experts", layer);
+    const bool experts = choice == Choice::kExperts;
+    const std::string name = fmt::format("{}.{}",
+                                         experts ? "experts"
+                                         : keys  ? "keys"
+                                                 : "pool",
+                                         layer);
     tally_.names.insert(name);
     for (int64_t row = 0; row < chosen.rows; ++row) {
       const Address address = chosen.row_range(row, 1).address;
       const int64_t position = sequence_.position() + row;
       std::vector<int32_t> found(chosen.cols);
       backend_.download(address, std::as_writable_bytes(std::span(found)));
-      if (!keys) std::ranges::sort(found);  // a router's come in any order
+      if (experts) std::ranges::sort(found);  // a router's come in any order
 
       std::vector<int32_t> expected = golden_.chosen(name, position);
       for (const int32_t index : expected) {
         if (keys && std::ranges::find(found, index) == found.end()) ++tally_.missed_keys;
       }
+      if (keys) tally_.keys += std::ssize(expected);
       ASSERT_LE(expected.size(), found.size()) << name;
       expected.resize(found.size(), -1);
       if (found != expected && tally_.first_difference.empty()) {
@@ -113,6 +124,44 @@ struct Outcome {
   double largest_error = 0;
   ChoiceChecker::Tally choices;
 };
+
+// The largest error, in `exact`, of the draft layers' logits.
+inline double draft_error(const Golden& golden, EngineOptions options) {
+  const TempFolder folder;
+  synthesize(preset_config(golden.preset(), PresetSize::kTiny), /*seed=*/0, folder.path());
+  const auto ids = golden.values<TokenId>("input_ids");
+  const auto expected = golden.values<float>("draft_logits");
+  options.context = std::ssize(ids);
+  options.step = {.rows = kChunkRows, .logit_rows = 1, .tentative_rows = 1};
+  Engine engine(folder.path(), options);
+  Runner& runner = engine.runner();
+  Sequence sequence = engine.new_sequence();
+  const Chunk chunk{&sequence, std::span(ids).first(kDraftPosition)};
+  runner.forward({&chunk, 1});
+  runner.commit();
+
+  auto wanted = expected.begin();
+  double largest = 0;
+  const auto compare = [&](int64_t row) {
+    for (const float logit : runner.logits(row)) {
+      largest = std::max<double>(largest, std::isnan(logit) ? INFINITY : std::abs(logit - *wanted));
+      ++wanted;
+    }
+  };
+  const Drafting& drafting = engine.model().drafting();
+  if (drafting.block > 0) {
+    std::vector<TokenId> block(drafting.block, drafting.placeholder);
+    block[0] = ids[kDraftPosition];
+    runner.draft(sequence, block);
+  }
+  for (int64_t row = 0; row < runner.draft_rows(); ++row) {
+    if (drafting.block == 0)
+      runner.draft(sequence, std::span(ids).subspan(kDraftPosition, row + 1));
+    compare(drafting.block > 0 ? row : 0);
+  }
+  EXPECT_EQ(wanted, expected.end());
+  return largest;
+}
 
 // `fast` is made to follow the golden's choices. `exact` is left to make its own.
 inline Outcome run_golden(const Golden& golden, EngineOptions options,

@@ -36,6 +36,19 @@ TEST_P(GoldenTest, FastErrsAtMostTwiceAsMuchAsTheRoundedReference) {
   EXPECT_LE(fast.largest_error, 2 * rounded[kLargestError]);
   // Forcing hides the indexers from the logits, so their narrow keys are judged by what they chose.
   EXPECT_LE(fast.choices.missed_keys, 2 * rounded[kMissedKeys]);
+  if (fast.choices.keys == 0) return;
+  const auto overlap = [&](double missed) { return 100 - 100 * missed / fast.choices.keys; };
+  const double vendors = overlap(golden_.values<float>("vendor_indexer")[kMissedKeys]);
+  fmt::print("RMS error {:.4f}; overlap {:.1f}%, and {:.1f}% as the vendor rounds\n",
+             fast.rms_error, overlap(fast.choices.missed_keys), vendors);
+  EXPECT_GE(overlap(fast.choices.missed_keys), vendors - 1);
+}
+
+TEST_P(GoldenTest, DraftLayersHaveTheSameLogits) {
+  if (!golden_.has("draft_logits")) GTEST_SKIP() << "this model has no draft layers";
+  EXPECT_LE(
+      draft_error(golden_, {.precision = Precision::kExact, .kernels = kernels_, .threads = 1}),
+      1e-3);
 }
 
 std::string case_name(const testing::TestParamInfo<PresetAndKernels>& info) {

@@ -69,7 +69,7 @@ struct Loaded {
   explicit Loaded(const Setting& wanted)
       : setting(wanted),
         folder(wanted.preset),
-        model(make_model(read_model_config(folder.path()), wanted.precision)),
+        model(make_model(read_model_config(folder.path()), wanted.precision, Drafts::kWith)),
         checkpoint(folder.path()),
         weights(model->tensors(), checkpoint) {}
 
@@ -129,6 +129,31 @@ class Machine {
       row += move.logit_rows;
     }
     runner_.commit(accepted);
+  }
+
+  // Its carries, and the rows of its logs that it has filed. Its draft layers run first, since
+  // they must leave no trace either.
+  std::vector<std::byte> state_of(Reader& reader) {
+    if (const int64_t rows = runner_.draft_rows(); rows > 0) {
+      runner_.draft(reader.sequence, Tokens(model_.drafting().block > 0 ? rows : 1, 300));
+    }
+    std::vector<std::byte> bytes;
+    const auto append = [&](Address start, int64_t count) {
+      bytes.resize(bytes.size() + count);
+      backend_->download(start, std::span(bytes).last(count));
+    };
+    const StateLayout& layout = model_.state();
+    append(reader.sequence.carries(0), layout.carry_bytes());
+    std::vector<Address> pages(layout.pages_for(reader.position()));
+    backend_->download(reader.sequence.page_table(0), std::as_writable_bytes(std::span(pages)));
+    for (const Log& log : layout.logs()) {
+      for (int64_t row = 0; row < reader.position() / log.stride; ++row) {
+        const int64_t row_bytes = encoded_bytes(log.format);
+        append(pages[row / log.rows_per_page] + log.offset + row % log.rows_per_page * row_bytes,
+               row_bytes);
+      }
+    }
+    return bytes;
   }
 
   void read_to(Reader& reader, int64_t position) {
@@ -199,6 +224,9 @@ void draft_across_boundaries(Machine& machine, const Text& trunk) {
   SCOPED_TRACE("drafts");
   Reader base = machine.start(trunk);
   for (const int64_t boundary : {int64_t{4}, int64_t{128}, kPage}) {
+    Reader plain = base.fork();
+    machine.read_to(plain, boundary + kDraft + 1);
+    const std::vector<std::byte> expected = machine.state_of(plain);
     for (int64_t position = boundary - 4; position <= boundary; ++position) {
       if (position > 0) machine.read_to(base, position);
       std::deque<Reader> forks;
@@ -210,6 +238,7 @@ void draft_across_boundaries(Machine& machine, const Text& trunk) {
       }
       machine.step(drafts);
       machine.step(sequels);
+      for (Reader& fork : forks) EXPECT_TRUE(machine.state_of(fork) == expected) << position;
     }
   }
 }

@@ -70,6 +70,8 @@ TEST_P(Tuned, AttentionOverCompressedRowsAWindowAndSinks) {
   for (const RowFormat format : {RowFormat{RowEncoding::kFp8, 88, 16},
                                  {RowEncoding::kFp8, 512, 64},
                                  {RowEncoding::kFp8, 21, 2},
+                                 {RowEncoding::kFineFp4, 80},
+                                 {RowEncoding::kFineFp4, 512},
                                  {RowEncoding::kF32, 88}}) {
     for (const int64_t keep : {0, 24}) {
       SCOPED_TRACE(fmt::format("width {}, keeping {}", format.width, keep));

@@ -39,22 +39,30 @@ struct Format {
   const char* name;
   Storage values;
   Storage scales = Storage::kE8m0;
+  ScaleBlock block{};
+
+  StoredMatrix shaped(int64_t rows, int64_t cols) const {
+    return {values, rows, cols, nullptr, scales, nullptr, block};
+  }
 
   // The nearest row length that the format allows.
   int64_t fit(int64_t cols) const {
-    return values == Storage::kFp4 ? round_up(cols, kFp4Block) : cols;
+    return has_four_bits(values) ? round_up(cols, kFp4Block) : cols;
   }
 };
 
-inline constexpr Format kFormats[] = {{"F32", Storage::kF32},
-                                      {"F16", Storage::kF16},
-                                      {"BF16", Storage::kBf16},
-                                      {"FP8", Storage::kFp8},
-                                      {"FP8 with F32 scales", Storage::kFp8, Storage::kF32},
-                                      {"FP4", Storage::kFp4}};
+inline constexpr Format kFormats[] = {
+    {"F32", Storage::kF32},
+    {"F16", Storage::kF16},
+    {"BF16", Storage::kBf16},
+    {"FP8", Storage::kFp8},
+    {"FP8 with F32 scales", Storage::kFp8, Storage::kF32},
+    {"FP4", Storage::kFp4},
+    {"INT4", Storage::kInt4, Storage::kBf16},
+    {"FP8 in fine blocks", Storage::kFp8, Storage::kE8m0, {32, 32}}};
 
 inline void write_random(Storage storage, int64_t count, Random& random, uint8_t* out) {
-  for (int64_t i = 0; i < (storage == Storage::kFp4 ? count / 2 : count); ++i) {
+  for (int64_t i = 0; i < (has_four_bits(storage) ? count / 2 : count); ++i) {
     if (storage == Storage::kF32) {
       store_unaligned(out + 4 * i, random.centered());
     } else if (storage == Storage::kF16) {
@@ -73,10 +81,11 @@ class RandomMatrix {
  public:
   RandomMatrix(const Format& format, int64_t rows, int64_t cols, Random& random, bool odd = false)
       : values_(storage_bytes(format.values, rows * cols), odd),
-        scales_(storage_bytes(format.scales, scale_count(format.values, rows, cols)), odd),
-        stored_{format.values, rows, cols, values_.data(), format.scales} {
+        scales_(storage_bytes(format.scales, scale_count(format.shaped(rows, cols))), odd),
+        stored_(format.shaped(rows, cols)) {
+    stored_.values = values_.data();
     write_random(format.values, rows * cols, random, values_.data());
-    if (const int64_t count = scale_count(format.values, rows, cols); count > 0) {
+    if (const int64_t count = scale_count(stored_); count > 0) {
       write_random(format.scales, count, random, scales_.data());
       stored_.scales = scales_.data();
     }

@@ -67,6 +67,8 @@ TEST_P(Tuned, SelectRoundsQueriesAndKeysAsTheReferenceDoes) {
   }
 }
 
+TEST_P(Tuned, SelectKeepsToAPoolOfBlocks) { check_pools(GetParam(), 5000, random_); }
+
 TEST_P(Tuned, SelectGivesValidRowsForNanQueries) {
   for (const RowEncoding encoding : kEncodings) {
     Selection selection =

@@ -21,6 +21,7 @@ struct Selection {
   std::vector<Rows> chunks;
   Floats keys, queries, head_weights;
   bool aligned = false;
+  int64_t block = 1, pool_blocks = 0;  // if so, the keys are chosen from a pool of so many blocks
 
   int64_t width() const { return log.format.width; }
 
@@ -52,8 +53,18 @@ struct Selection {
                        .page_table = pages + chunk.first_page * int64_t{sizeof pages}});
     }
     const Tensor out = rig.blank(std::ssize(visible_keys()), keep, Element::kI32);
-    rig.run(ops::Select{rig.batch(infos), rig.tensor(queries, heads * width()),
-                        rig.tensor(head_weights, heads), log, out});
+    ops::Select op{rig.batch(infos),
+                   rig.tensor(queries, heads * width()),
+                   rig.tensor(head_weights, heads),
+                   log,
+                   out,
+                   block};
+    if (pool_blocks > 0) {
+      ops::Select blocks = op;
+      op.pool = blocks.out = rig.blank(out.rows, pool_blocks, Element::kI32);
+      rig.run(blocks);
+    }
+    rig.run(op);
     return rig.read<int32_t>(out);
   }
 
@@ -121,6 +132,24 @@ inline Selection with_tied_scores(Random& random, Selection selection, int64_t d
       whole_numbers(random, std::ssize(rows) * selection.heads, selection.width(), 63);
   selection.head_weights = whole_numbers(random, std::ssize(rows), selection.heads, 2);
   return selection;
+}
+
+// Blocks that span pages and tiles, in pools too small for the best keys, so that the pool shows.
+inline void check_pools(const KernelSet& kernels, int64_t depth, Random& random) {
+  for (const RowEncoding encoding : {RowEncoding::kF32, RowEncoding::kFp4}) {
+    for (const int64_t block : {6, 8}) {
+      Selection selection = with_tied_scores(
+          random, {{{encoding, 32}, 1, 1, 64}, 2, 40, {{depth, 9}, {30, 20}}}, 300);
+      const Ids unrestricted = selection.full_sort();
+      selection.block = block;
+      selection.pool_blocks = 41;
+      EXPECT_EQ(selection.run(kernels, 3), unrestricted) << block;
+      selection.pool_blocks = 25;
+      const Ids expected = selection.run({"reference", kernels.precision}, 1);
+      EXPECT_NE(expected, unrestricted) << block;
+      EXPECT_EQ(selection.run(kernels, 3), expected) << block;
+    }
+  }
 }
 
 // Exact as float32 keys and as int8.

@@ -8,7 +8,7 @@ import torch
 from safetensors.torch import load_file
 from torch import Tensor
 
-from .formats import decode_fp4, decode_fp8
+from .formats import decode_fp4, decode_fp8, decode_int4
 
 Config = dict[str, Any]
 
@@ -24,6 +24,8 @@ class Checkpoint:
     def __init__(self, folder: Path) -> None:
         config = json.loads((folder / "config.json").read_text())
         self.config: Config = config.get("text_config", config)
+        self.folder = folder
+        self.block = config.get("quantization_config", {}).get("weight_block_size", [128, 128])
         self.weights: dict[str, Tensor] = {}
         self.fp4: set[str] = set()
         self.fits_bf16: set[str] = set()  # stored in a type whose every value is a bf16
@@ -34,7 +36,7 @@ class Checkpoint:
             for name, tensor in load_file(folder / shard).items()
         }
         for name in stored:
-            if not name.endswith((".scale", ".weight_scale", ".weight_scale_inv")):
+            if not name.endswith((".scale", ".weight_scale", ".weight_scale_inv", "_shape")):
                 self.decode(name, stored)
 
     def decode(self, name: str, stored: dict[str, Tensor]) -> None:
@@ -47,9 +49,11 @@ class Checkpoint:
             if tensor.dtype == torch.bfloat16:
                 self.fits_bf16.add(name)
         elif tensor.dtype == torch.float8_e4m3fn:
-            self.weights[name] = decode_fp8(tensor, scales)
+            block_rows = 1 if ".engram.embed." in name else self.block[0]
+            self.weights[name] = decode_fp8(tensor, scales, (block_rows, self.block[1]))
             if scales.dtype != torch.float32:
                 self.fits_bf16.add(name)
         else:
-            self.weights[name] = decode_fp4(tensor, scales)
+            decode = decode_int4 if tensor.dtype == torch.int32 else decode_fp4
+            self.weights[name] = decode(tensor, scales)
             self.fp4.add(name)

@@ -1,4 +1,4 @@
-"""DeepSeek V3, V3.2 and GLM 5.2. Attention builds each head's keys and values."""
+"""DeepSeek V3, V3.2, GLM 5.2 and Kimi K2. Attention builds each head's keys and values."""
 
 import math
 
@@ -6,8 +6,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from .formats import round_integers
-from .model import Model, causal_mask
+from .model import Model, causal_mask, chained_guesses
 from .rotary import frequencies, rotate_halves, rotate_tail, scaling_type
 
 
@@ -34,8 +33,6 @@ class DeepseekV3(Model):
         keys = self.linear(p + "wk", x)
         keys = self.norm(p + "k_norm", keys - keys.mean(-1, keepdim=True), 1e-6)
         keys = rotate_start(keys + self.w[p + "k_norm.bias"])
-        if self.fast:
-            keys = round_integers(keys)
         weights, visible = self.linear(p + "weights_proj", x), causal_mask(len(x))
         return self.choose_keys(
             layer, rotate_start(queries), keys, weights, visible, c["index_topk"]
@@ -45,13 +42,14 @@ class DeepseekV3(Model):
         """Takes the keys that the layer before read, and gives those that this one did."""
         c, p, positions = self.c, f"model.layers.{layer}.self_attn.", torch.arange(len(x))
         heads, own, shared = c["num_attention_heads"], c["qk_nope_head_dim"], c["qk_rope_head_dim"]
-        query_latent = self.norm(p + "q_a_layernorm", self.linear(p + "q_a_proj", x))
+        eps = 1e-6 if c["model_type"] == "kimi_k2" else self.eps
+        query_latent = self.norm(p + "q_a_layernorm", self.linear(p + "q_a_proj", x), eps)
         q = self.linear(p + "q_b_proj", query_latent).view(len(x), heads, -1)
         q_own, q_shared = rotate_tail(q, positions, self.omega()).split([own, shared], -1)
 
         rows = rotate_tail(self.linear(p + "kv_a_proj_with_mqa", x), positions, self.omega())
         latent, k_shared = rows.split([c["kv_lora_rank"], shared], -1)
-        latent = self.stored_as_bf16(self.norm(p + "kv_a_layernorm", latent))
+        latent = self.stored_as_bf16(self.norm(p + "kv_a_layernorm", latent, eps))
         expand = self.w[p + "kv_b_proj.weight"].unflatten(0, (heads, -1))
         to_key, to_value = expand.split([own, c["v_head_dim"]], 1)
 
@@ -88,10 +86,9 @@ class DeepseekV3(Model):
             y[rows] += c["routed_scaling_factor"] * shares[rows, e, None] * out
         return y
 
-    def logits(self, ids: Tensor) -> Tensor:
-        residual = self.w["model.embed_tokens.weight"][ids]
-        visible = causal_mask(len(ids))
-        for layer in range(self.c["num_hidden_layers"]):
+    def run_layers(self, layers: range, residual: Tensor) -> Tensor:
+        visible = causal_mask(len(residual))
+        for layer in layers:
             p = f"model.layers.{layer}."
             x = self.norm(p + "input_layernorm", residual)
             out, visible = self.attention(layer, x, visible)
@@ -101,4 +98,24 @@ class DeepseekV3(Model):
                 residual = residual + self.feed_forward(p + "mlp.", x)
             else:
                 residual = residual + self.experts(layer, x)
-        return self.linear("lm_head", self.norm("model.norm", residual))
+        return residual
+
+    def output(self, ids: Tensor) -> Tensor:
+        residual = self.w["model.embed_tokens.weight"][ids]
+        return self.norm("model.norm", self.run_layers(range(self.c["num_hidden_layers"]), residual))
+
+    def logits(self, ids: Tensor) -> Tensor:
+        return self.linear("lm_head", self.output(ids))
+
+    def draft_logits(self, ids: Tensor, position: int) -> Tensor | None:
+        if not self.c.get("num_nextn_predict_layers"):
+            return None
+        number = self.c["num_hidden_layers"]
+        p = f"model.layers.{number}."
+
+        def layer(tokens: Tensor, before: Tensor) -> Tensor:
+            embedded = self.norm(p + "enorm", self.w["model.embed_tokens.weight"][tokens])
+            x = self.linear(p + "eh_proj", torch.cat([embedded, self.norm(p + "hnorm", before)], 1))
+            return self.norm(p + "shared_head.norm", self.run_layers(range(number, number + 1), x))
+
+        return self.linear("lm_head", chained_guesses(self.output(ids), ids, position, layer))

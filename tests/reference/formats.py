@@ -1,11 +1,12 @@
 """Number formats, from their definitions. Rounding is to the nearest value, ties to even."""
 
+import math
+
 import torch
 from torch import Tensor
 
 FP4_VALUES = torch.tensor([0, 0.5, 1, 1.5, 2, 3, 4, 6, -0.0, -0.5, -1, -1.5, -2, -3, -4, -6])
 FP4_BLOCK = 32
-FP8_BLOCK = 128
 
 
 def decode_scales(scales: Tensor) -> Tensor:
@@ -21,10 +22,22 @@ def decode_fp4(packed: Tensor, scales: Tensor) -> Tensor:
     return FP4_VALUES[codes] * decode_scales(scales).repeat_interleave(FP4_BLOCK, 1)
 
 
-def decode_fp8(values: Tensor, scales: Tensor) -> Tensor:
-    """One scale for each square block. Blocks at the edges may be short."""
-    rows, cols = (torch.arange(size) // FP8_BLOCK for size in values.shape)
+def decode_int4(packed: Tensor, scales: Tensor) -> Tensor:
+    """[rows, cols / 8] words, the first column in the lowest bits, and [rows, cols / 32] scales."""
+    codes = packed.long()[..., None] >> torch.arange(0, 32, 4) & 15
+    return (codes.flatten(1) - 8) * scales.double().repeat_interleave(FP4_BLOCK, 1)
+
+
+def decode_fp8(values: Tensor, scales: Tensor, block: tuple[int, int]) -> Tensor:
+    """One scale for each block. Blocks at the edges may be short."""
+    rows, cols = (torch.arange(values.shape[axis]) // block[axis] for axis in (0, 1))
     return values.double() * decode_scales(scales)[rows][:, cols]
+
+
+def hadamard(x: Tensor) -> Tensor:
+    size = x.shape[-1]
+    signs = [[(-1.0) ** (i & j).bit_count() for j in range(size)] for i in range(size)]
+    return x @ x.new_tensor(signs) / math.sqrt(size)
 
 
 def round_float(x: Tensor, mantissa_bits: int, smallest_exponent: int) -> Tensor:
@@ -56,20 +69,29 @@ def round_int8_blocks(x: Tensor) -> Tensor:
     return round_integers(x.unflatten(-1, (-1, FP4_BLOCK))).flatten(-2)
 
 
+def round_fp8_run(x: Tensor) -> Tensor:
+    """E4M3 with one power-of-two scale."""
+    scale = power_of_two_at_least(largest(x).clamp(min=1e-4) / 448)
+    return round_float(x / scale, 3, -6) * scale
+
+
 def round_fp8_row(x: Tensor, tail: int) -> Tensor:
-    """E4M3 with a power-of-two scale for each run of 64, then `tail` values in bf16."""
+    """Runs of 64 in FP8, then `tail` values in bf16."""
     narrow = x.shape[-1] - tail
-    parts = []
-    for first in range(0, narrow, 64):
-        run = x[..., first : min(first + 64, narrow)]
-        scale = power_of_two_at_least(largest(run).clamp(min=1e-4) / 448)
-        parts.append(round_float(run / scale, 3, -6) * scale)
+    parts = [round_fp8_run(x[..., i : min(i + 64, narrow)]) for i in range(0, narrow, 64)]
     return torch.cat([*parts, round_bf16(x[..., narrow:])], -1)
 
 
-def round_fp4_row(x: Tensor) -> Tensor:
-    """E2M1 with a power-of-two scale for each block, at least an eighth of the row's largest."""
+def round_fine_fp4_row(x: Tensor) -> Tensor:
+    """E2M1 with an E4M3 scale for each run of 16."""
+    runs = x.unflatten(-1, (-1, 16))
+    scale = round_float((largest(runs) / 6).clamp(2.0**-9, 448), 3, -6)
+    return (round_float((runs / scale).clamp(-6, 6), 1, 0) * scale).flatten(-2)
+
+
+def round_fp4_row(x: Tensor, spread: float = 8) -> Tensor:
+    """E2M1 with a power-of-two scale for each block, within `spread` of the row's largest."""
     blocks = x.unflatten(-1, (-1, FP4_BLOCK))
     scale = power_of_two_at_least(largest(blocks) / 6)
-    scale = scale.maximum(scale.amax(-2, keepdim=True) / 8).clamp(min=2.0**-125)
+    scale = scale.maximum(scale.amax(-2, keepdim=True) / spread).clamp(min=2.0**-125)
     return (round_float(blocks / scale, 1, 0) * scale).flatten(-2)

@@ -6,13 +6,15 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from .formats import round_integers
 from .model import Model, causal_mask
 
 DENSE_NAMES = ("gate_proj", "up_proj", "down_proj")
 
 
 class Kimi(Model):
+    def as_vendor_indexes(self, x: Tensor) -> Tensor:
+        return self.stored_as_bf16(x)
+
     def convolve(self, name: str, x: Tensor) -> Tensor:
         taps = self.w[name + ".weight"][:, 0].T  # the last meets the current token
         past = F.pad(x, (0, 0, len(taps) - 1, 0))
@@ -56,8 +58,6 @@ class Kimi(Model):
         keys = self.linear(p + "wk", x)
         keys = self.norm(p + "k_norm", keys - keys.mean(-1, keepdim=True))
         keys = keys + self.w[p + "k_norm.bias"]
-        if self.fast:
-            keys = round_integers(keys)
         weights = self.linear(p + "weights_proj", x)
         return self.choose_keys(layer, queries, keys, weights, causal_mask(len(x)), c["index_topk"])
 

@@ -5,10 +5,12 @@
 A golden holds:
     input_ids             I32 [tokens]
     logits                F32 [tokens, vocabulary / 16]: row t has columns t % 16, t % 16 + 16, ...
-    experts.N, keys.N     U8  [tokens, bytes]: what layer N chose, a bit a candidate, lowest first
+    experts.N, keys.N,    U8  [tokens, bytes]: what layer N chose, a bit a candidate, lowest first
+    pool.N
+    draft_logits          F32 [guesses, vocabulary]: of the draft layers, after 139 tokens
     fast, fast_bf16,      F32 [3]: with those choices forced and values rounded to these widths, the
-    fast_gpu              RMS and the largest error of those logits, and how many of the chosen
-                          keys the indexers would have missed
+    fast_gpu,             RMS and the largest error of those logits, and how many of the chosen
+    vendor_indexer        keys the indexers would have missed
 """
 
 import argparse
@@ -23,7 +25,7 @@ from torch import Tensor
 
 from .checkpoint import Checkpoint
 from .model import Widths
-from .run import Result, run, run_on_safe_tokens
+from .run import Result, draft_logits, run, run_on_safe_tokens
 
 GOLDENS = Path(__file__).resolve().parents[1] / "goldens"
 PRESETS = [
@@ -32,6 +34,8 @@ PRESETS = [
     "deepseek-v3.2",
     "deepseek-v4-flash",
     "deepseek-v4-pro",
+    "deepseek-v4.1-flash",
+    "kimi-k2.6",
     "kimi-linear",
     "kimi-k3",
     "kimi-k3.1-pro",
@@ -39,6 +43,7 @@ PRESETS = [
 ]
 TOKENS = 403  # past every top-k and window, a page of 256, and three groups of 128
 COLUMN_STRIDE = 16
+DRAFT_POSITION = 139
 
 
 def kept_columns(logits: Tensor) -> Tensor:
@@ -65,8 +70,10 @@ def make_golden(checkpoint: Checkpoint, exact: Result) -> dict[str, Tensor]:
     golden = {"input_ids": exact.ids, "logits": kept_columns(exact.logits).float()}
     for name, chosen in exact.choices.items():
         golden[name] = pack_bits(chosen)
-    for widths in (Widths.FAST, Widths.FAST_BF16, Widths.FAST_GPU):
+    for widths in (Widths.FAST, Widths.FAST_BF16, Widths.FAST_GPU, Widths.VENDOR_INDEXER):
         golden[widths.value] = rounding_errors(checkpoint, exact, widths)
+    if (drafts := draft_logits(checkpoint, exact.ids, DRAFT_POSITION)) is not None:
+        golden["draft_logits"] = drafts.float()
     return golden
 
 
@@ -81,7 +88,7 @@ def main() -> None:
         with tempfile.TemporaryDirectory() as folder:
             subprocess.run([program, "synth", preset, "--out", folder], check=True)
             checkpoint = Checkpoint(Path(folder))
-        golden = make_golden(checkpoint, run_on_safe_tokens(checkpoint, TOKENS, seed=0))
+            golden = make_golden(checkpoint, run_on_safe_tokens(checkpoint, TOKENS, seed=0))
         save_file(golden, GOLDENS / f"{preset}.safetensors")
         print(preset, {name: golden[name].tolist() for name in golden if name.startswith("fast")})
 

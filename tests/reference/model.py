@@ -3,14 +3,17 @@
 import enum
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
 from .checkpoint import Checkpoint
-from .formats import round_bf16, round_int8_blocks, round_integers
+from .formats import hadamard, round_bf16, round_fp8_run, round_int8_blocks, round_integers
+
+
+CHAINED_GUESSES = 3
 
 
 class Widths(enum.Enum):
@@ -18,10 +21,11 @@ class Widths(enum.Enum):
     FAST = "fast"  # state at its stored width, and int8 inputs to FP4 matrices
     FAST_BF16 = "fast_bf16"  # also bf16 inputs to BF16 and FP8 matrices, as with avx512-bf16
     FAST_GPU = "fast_gpu"  # state at its stored width, and bf16 inputs to every matrix
+    VENDOR_INDEXER = "vendor_indexer"  # as FAST, but indexers round as their vendor's do
 
 
 class Model(ABC):
-    """A choice is a mask [tokens, candidates], named "experts.LAYER" or "keys.LAYER"."""
+    """A choice is a mask [tokens, candidates], named "experts.N", "keys.N" or "pool.N"."""
 
     def __init__(
         self, checkpoint: Checkpoint, widths: Widths, forced: Mapping[str, Tensor] | None
@@ -39,6 +43,13 @@ class Model(ABC):
     @abstractmethod
     def logits(self, ids: Tensor) -> Tensor:
         """[tokens] -> [tokens, vocabulary]"""
+
+    def draft_logits(self, ids: Tensor, position: int) -> Tensor | None:
+        """The draft layers' guesses, once `position` tokens are fed and the next is known.
+
+        Layers that guess one token at a time are given the true ones as their earlier guesses.
+        """
+        return None
 
     def input_to(self, name: str, x: Tensor) -> Tensor:
         if self.widths is Widths.FAST_GPU:
@@ -82,10 +93,22 @@ class Model(ABC):
         self, layer: int, queries: Tensor, keys: Tensor, weights: Tensor, visible: Tensor, k: int
     ) -> Tensor:
         """queries [tokens, heads, width], keys [keys, width], weights [tokens, heads]"""
-        if self.fast:
-            queries = round_integers(queries, 63)
-        scores = (weights[..., None] * (queries @ keys.T).relu()).sum(1)
+        scores = self.index_scores(queries, keys, weights)
         return self.choose(f"keys.{layer}", scores.where(visible, -math.inf), k)
+
+    def as_we_index(self, queries: Tensor, keys: Tensor) -> tuple[Tensor, Tensor]:
+        return queries, round_integers(keys)
+
+    def as_vendor_indexes(self, x: Tensor) -> Tensor:
+        return round_fp8_run(hadamard(F.pad(x, (0, 2 ** math.ceil(math.log2(x.shape[-1])) - x.shape[-1]))))
+
+    def index_scores(self, queries: Tensor, keys: Tensor, weights: Tensor) -> Tensor:
+        if self.widths is Widths.VENDOR_INDEXER:
+            queries, keys = self.as_vendor_indexes(queries), self.as_vendor_indexes(keys)
+        elif self.fast:
+            queries, keys = self.as_we_index(queries, keys)
+            queries = round_integers(queries, 63)
+        return (weights[..., None] * (queries @ keys.T).relu()).sum(1)
 
 
 def margin(ranked: Tensor, k: int) -> Tensor:
@@ -101,6 +124,16 @@ def margin(ranked: Tensor, k: int) -> Tensor:
     gap = torch.where((kept == 0) & (dropped == 0), nearest_to_zero, kept - dropped)
     rms = (ranked.where(finite, 0).square().sum(-1) / finite.sum(-1)).sqrt()
     return (gap / rms).where(dropped.isfinite(), math.inf)
+
+
+def chained_guesses(
+    hidden: Tensor, ids: Tensor, position: int, layer: Callable[[Tensor, Tensor], Tensor]
+) -> Tensor:
+    """layer(ids, the hidden state before each) gives a row for each. The first has zeros before it."""
+    before = torch.cat([torch.zeros_like(hidden[:1]), hidden[:position]])
+    for _ in range(CHAINED_GUESSES):
+        before = torch.cat([before, layer(ids[: len(before)], before)[-1:]])
+    return before[-CHAINED_GUESSES:]
 
 
 def causal_mask(tokens: int) -> Tensor:

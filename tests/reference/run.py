@@ -10,6 +10,7 @@ from torch import Tensor
 from .checkpoint import Checkpoint
 from .deepseek_v3 import DeepseekV3
 from .deepseek_v4 import DeepseekV4
+from .deepseek_v41 import DeepseekV41
 from .kimi import Kimi
 from .llama import Llama
 from .model import Model, Widths
@@ -21,6 +22,8 @@ FAMILIES: dict[str, type[Model]] = {
     "deepseek_v32": DeepseekV3,
     "glm_moe_dsa": DeepseekV3,
     "deepseek_v4": DeepseekV4,
+    "deepseek_v41_text": DeepseekV41,
+    "kimi_k2": DeepseekV3,
     "kimi_linear": Kimi,  # as the text_config of K3 and K3.1 says too
 }
 
@@ -47,6 +50,11 @@ def run(
     for margins in model.margins.values():
         close |= margins < SAFE_MARGIN
     return Result(ids, logits, model.choices, close.nonzero().flatten().tolist())
+
+
+def draft_logits(checkpoint: Checkpoint, ids: Tensor, position: int) -> Tensor | None:
+    model = FAMILIES[checkpoint.config["model_type"]](checkpoint, Widths.EXACT, None)
+    return model.draft_logits(ids.long(), position)
 
 
 def run_on_safe_tokens(checkpoint: Checkpoint, count: int, seed: int) -> Result:

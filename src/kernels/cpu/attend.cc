@@ -89,7 +89,10 @@ class Attender {
 
   int64_t key_count(int64_t row) const {
     const host::Token token(op_.batch, row);
-    if (source_ == Source::kWindow) return std::min(token.position + 1, op_.window.ring.rows);
+    if (source_ == Source::kWindow) {
+      const host::Window window(op_, token.chunk, token.position);
+      return window.end - window.first;
+    }
     return op_.selection ? std::ssize(host::selected_rows(op_.selection, row))
                          : token.visible_rows(op_.keys);
   }
@@ -155,7 +158,7 @@ class Attender {
     const host::Token token(op_.batch, task.tile.first);
     const uint8_t* rows[kSegment];
     if (source_ == Source::kWindow) {
-      const int64_t oldest = token.position + 1 - key_count(task);
+      const int64_t oldest = host::Window(op_, token.chunk, token.position).first;
       for (int64_t i = 0; i < count; ++i) {
         rows[i] = host::history_row(op_.window, token.chunk, oldest + first + i);
       }

@@ -33,6 +33,24 @@ class Candidates {
     if (size_ > 2 * keep_) prune();
   }
 
+  // Of blocks, the one in progress may span tiles of keys.
+  void offer_blocks(const float* scores, int64_t count, int64_t first_key, int64_t block,
+                    int64_t visible_keys) {
+    int64_t index = first_key / block;
+    int64_t left = block - first_key % block;
+    for (int64_t i = 0; i < count; ++i) {
+      const bool newest = first_key + i + 1 == visible_keys;
+      open_block_ =
+          std::max(open_block_, reference::rank_key(newest ? INFINITY : scores[i], index));
+      if (--left > 0 && !newest) continue;
+      if (!(reference::score_of(open_block_) <= threshold_)) ranks_[size_++] = open_block_;
+      open_block_ = 0;
+      left = block;
+      ++index;
+    }
+    if (size_ > 2 * keep_) prune();
+  }
+
   void merge(Candidates& other) {
     prune();
     other.prune();
@@ -56,6 +74,7 @@ class Candidates {
   uint64_t* ranks_ = nullptr;
   int64_t keep_ = 0;
   int64_t size_ = 0;
+  uint64_t open_block_ = 0;
   float threshold_ = NAN;  // nothing is at or below it
 };
 
@@ -71,13 +90,15 @@ class Selector {
         queries_(workspace.slots<uint8_t>(
             threads * kQueryTile, round_up(op.head_weights.cols, kMaxLanes) * 4 * (2 + steps_))),
         keys_(workspace.slots<uint8_t>(threads, kKeyTile * 4 * steps_)),
+        pooled_(workspace.slots<uint8_t>(threads,
+                                         op.pool ? kKeyTile * encoded_bytes(op.keys.format) : 0)),
         times_(workspace.slots<FusedTimes>(threads, 1)) {}
 
   void run(Team& team) {
     team_ = &team;
     team.start_timing(times_);
     const int threads = team.pool.size();
-    const int64_t tiles = cut_into_tiles(op_.batch, kQueryTile, tiles_);
+    const int64_t tiles = cut_into_tiles(op_.batch, op_.pool ? 1 : kQueryTile, tiles_);
     if (tiles >= 4 * threads) {
       team.pool.for_each(tiles, [&](int64_t tile, int thread) {
         scan(tiles_[tile], 0, visible(tiles_[tile]), thread);
@@ -90,7 +111,14 @@ class Selector {
   }
 
  private:
-  int64_t visible(int64_t row) const { return host::Token(op_.batch, row).visible_rows(op_.keys); }
+  int64_t ranked(int64_t row) const {
+    return host::ranked_count(op_, host::Token(op_.batch, row).visible_rows(op_.keys));
+  }
+
+  // The keys to score. Those of a pool go by their places in it, until the end.
+  int64_t visible(int64_t row) const {
+    return op_.pool ? ranked(row) : host::Token(op_.batch, row).visible_rows(op_.keys);
+  }
   int64_t visible(const RowTile& tile) const { return visible(tile.first + tile.count - 1); }
 
   // With few queries, the threads take a range of keys each.
@@ -98,31 +126,47 @@ class Selector {
     const int64_t keys = visible(tile);
     const int64_t parts =
         std::clamp<int64_t>(keys * tile.count / kKeysWorthAThread, 1, team_->pool.size());
-    const int64_t share = round_up(ceil_div(keys, parts), kKeyTile);
+    const int64_t share = round_up(ceil_div(keys, parts), std::lcm(kKeyTile, op_.block));
     team_->pool.for_each(parts, [&](int64_t part, int /*thread*/) {
       scan(tile, part * share, std::min(keys, (part + 1) * share), part);
     });
     finish(tile, 0, parts);
   }
 
+  // The first of keys [begin, end), as they are stored: as many as lie together, up to a tile.
+  IndexKeys next_keys(int64_t row, int64_t begin, int64_t end, int64_t slot) const {
+    const ChunkInfo& chunk = host::Token(op_.batch, row).chunk;
+    const Log& log = op_.keys;
+    const int64_t bytes = encoded_bytes(log.format);
+    const int64_t count = std::min(kKeyTile, end - begin);
+    if (!op_.pool) {
+      return {host::log_row(log, chunk, 0, begin), bytes,
+              std::min(count, log.rows_per_page - begin % log.rows_per_page)};
+    }
+    for (int64_t i = 0, run = 0; i < count; i += run) {
+      const int64_t key = host::key_in_pool(op_, row, static_cast<int32_t>(begin + i));
+      run = std::min(
+          {count - i, op_.block - key % op_.block, log.rows_per_page - key % log.rows_per_page});
+      std::copy_n(host::log_row(log, chunk, 0, key), run * bytes, pooled_[slot] + i * bytes);
+    }
+    return {pooled_[slot], bytes, count};
+  }
+
   // Offers keys [begin, end) to the tile's queries, using the memory of `slot`.
   void scan(const RowTile& tile, int64_t begin, int64_t end, int64_t slot) {
-    if (visible(tile) <= op_.out.cols) return;
+    if (ranked(tile.first + tile.count - 1) <= op_.out.cols) return;
     Stopwatch watch;
     for (int64_t q = 0; q < tile.count; ++q) {
       lists_[slot][q] = Candidates(ranks_[slot * kQueryTile + q], op_.out.cols);
       pack_queries(tile.first + q, queries_[slot * kQueryTile + q]);
     }
     const KernelTable& kernels = team_->kernels;
-    const ChunkInfo& chunk = host::Token(op_.batch, tile.first).chunk;
     const int64_t groups = ceil_div(op_.head_weights.cols, kernels.lanes);
     float scales[kKeyTile] = {};
     float scores[kQueryTile][kKeyTile] = {};
     for (int64_t first = begin, count = 0; first < end; first += count) {
-      const int64_t left_in_page = op_.keys.rows_per_page - first % op_.keys.rows_per_page;
-      count = std::min({kKeyTile, end - first, left_in_page});
-      IndexKeys keys{host::log_row(op_.keys, chunk, 0, first), encoded_bytes(op_.keys.format),
-                     count};
+      IndexKeys keys = next_keys(tile.first, first, end, slot);
+      count = keys.count;
       if (quantized_) {
         kernels.unpack_keys(op_.keys.format, keys, keys_[slot], 4 * steps_, scales);
         keys = {keys_[slot], 4 * steps_, count, scales};
@@ -133,7 +177,11 @@ class Selector {
       times_[slot]->second += watch.lap();
       for (int64_t q = 0; q < tile.count; ++q) {
         const int64_t seen = std::clamp<int64_t>(visible(tile.first + q) - first, 0, count);
-        lists_[slot][q].offer(kernels, scores[q], seen, first);
+        if (host::ranks_blocks(op_)) {
+          lists_[slot][q].offer_blocks(scores[q], seen, first, op_.block, visible(tile.first + q));
+        } else {
+          lists_[slot][q].offer(kernels, scores[q], seen, first);
+        }
       }
       times_[slot]->first += watch.lap();
     }
@@ -144,15 +192,19 @@ class Selector {
     const Stopwatch watch;
     for (int64_t q = 0; q < tile.count; ++q) {
       int32_t* out = row_of<int32_t>(op_.out, tile.first + q);
-      if (const int64_t keys = visible(tile.first + q); keys <= op_.out.cols) {
-        std::iota(out, out + keys, 0);
-        std::fill(out + keys, out + op_.out.cols, -1);
-        continue;
+      const int64_t count = ranked(tile.first + q);
+      if (count <= op_.out.cols) {
+        std::iota(out, out + count, 0);
+        std::fill(out + count, out + op_.out.cols, -1);
+      } else {
+        for (int64_t other = slot + 1; other < end_slot; ++other) {
+          lists_[slot][q].merge(lists_[other][q]);
+        }
+        lists_[slot][q].write(out);
       }
-      for (int64_t other = slot + 1; other < end_slot; ++other) {
-        lists_[slot][q].merge(lists_[other][q]);
+      for (int64_t i = 0; op_.pool && i < std::min(count, op_.out.cols); ++i) {
+        out[i] = host::key_in_pool(op_, tile.first + q, out[i]);
       }
-      lists_[slot][q].write(out);
     }
     times_[slot]->first += watch.seconds();
   }
@@ -196,6 +248,7 @@ class Selector {
   const Slots<uint64_t> ranks_;
   const Slots<uint8_t> queries_;
   const Slots<uint8_t> keys_;
+  const Slots<uint8_t> pooled_;
   const Slots<FusedTimes> times_;
   Team* team_ = nullptr;
 };

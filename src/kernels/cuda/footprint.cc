@@ -28,7 +28,7 @@ void Footprint::add_fields(const AnyOp& op) {
   if constexpr (requires { op.batch; }) reads(op.batch);
   if constexpr (requires { op.out; }) writes(op.out);
   if constexpr (requires { op.x; }) {
-    add(op.x, kIs<AnyOp, Softmax, Rotate, Hadamard, ScoreExperts, Decay>);
+    add(op.x, kIs<AnyOp, Softmax, Rotate, Hadamard, ScoreExperts, Decay, AddMemory>);
   }
 
   if constexpr (kIs<AnyOp, Clear, Copy>) {
@@ -59,13 +59,17 @@ void Footprint::add_fields(const AnyOp& op) {
   } else if constexpr (kIs<AnyOp, Remember>) {
     reads(op.history.fresh);
     writes(op.history.ring);
-  } else if constexpr (kIs<AnyOp, ShortConvolution, Pool>) {
+  } else if constexpr (kIs<AnyOp, ShortConvolution, Pool, Previous>) {
     reads(op.history);
+  } else if constexpr (kIs<AnyOp, NgramRows>) {
+    reads(op.ids);
+  } else if constexpr (kIs<AnyOp, AddMemory>) {
+    reads(op.found);
   } else if constexpr (kIs<AnyOp, DeltaRule>) {
     reads(op.q, op.k, op.v, op.decay, op.strength);
     writes(op.state);
   } else if constexpr (kIs<AnyOp, Select>) {
-    reads(op.queries, op.head_weights, op.keys);
+    reads(op.queries, op.head_weights, op.keys, op.pool);
   } else if constexpr (kIs<AnyOp, Attend>) {
     reads(op.queries, op.keys, op.values, op.selection, op.window);
   } else {

@@ -18,7 +18,8 @@ ExpertStream::ExpertStream(GpuBackend& gpu, Conveyor& conveyor,
 
 ExpertStream::Kind ExpertStream::kind_of(const WeightBank& bank) const {
   const StoredMatrix& matrix = weights_[bank.first.id];
-  return {matrix.storage, matrix.scale_storage, matrix.rows, matrix.cols, bank.count};
+  return {matrix.storage, matrix.scale_storage, matrix.block.cols,
+          matrix.rows,    matrix.cols,          bank.count};
 }
 
 int32_t ExpertStream::experts_in_slot(const WeightBank& bank) const {

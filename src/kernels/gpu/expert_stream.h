@@ -24,7 +24,7 @@ class ExpertStream {
   WeightBank fetch(const WeightBank& bank, int32_t& first);
 
  private:
-  using Kind = std::tuple<Storage, Storage, int64_t, int64_t, int32_t>;
+  using Kind = std::tuple<Storage, Storage, int16_t, int64_t, int64_t, int32_t>;
 
   struct Slot {
     std::unique_ptr<Allocation> memory;

@@ -55,14 +55,27 @@ void run(const ops::Select& op, const Context& /*context*/, int64_t row) {
     for (float& value : query) value = quantizer.rounded(value);
   }
 
-  std::vector<uint64_t> ranks(token.visible_rows(op.keys));
-  for (int64_t index = 0; index < std::ssize(ranks); ++index) {
+  const auto score_of_key = [&](int64_t index) {
     const auto key = decoded(op.keys.format, host::log_row(op.keys, token.chunk, 0, index));
     double score = 0;
     for (int64_t head = 0; head < heads; ++head) {
       score += row_of(op.head_weights, row)[head] * std::max(0.0, dot(key, &queries[head * width]));
     }
-    ranks[index] = rank_key(static_cast<float>(score), index);
+    return static_cast<float>(score);
+  };
+
+  std::vector<uint64_t> ranks(host::ranked_count(op, token.visible_rows(op.keys)));
+  for (int32_t i = 0; i < std::ssize(ranks); ++i) {
+    if (!host::ranks_blocks(op)) {
+      const int32_t key = op.pool ? host::key_in_pool(op, row, i) : i;
+      ranks[i] = rank_key(score_of_key(key), key);
+    } else if (i + 1 == std::ssize(ranks)) {
+      ranks[i] = rank_key(INFINITY, i);
+    } else {
+      for (int64_t key = i * op.block; key < (i + 1) * op.block; ++key) {
+        ranks[i] = std::max(ranks[i], rank_key(score_of_key(key), i));
+      }
+    }
   }
   std::ranges::sort(ranks, std::greater<>());
   ranks.resize(std::min<size_t>(ranks.size(), op.out.cols));
@@ -91,8 +104,8 @@ void run(const ops::Attend& op, const Context& context, int64_t row) {
     } else if (op.keys) {
       for (int64_t index = 0; index < token.visible_rows(op.keys); ++index) add_log_row(index);
     }
-    for (int64_t position = std::max<int64_t>(token.position + 1 - op.window.ring.rows, 0);
-         position <= token.position; ++position) {
+    const host::Window window(op, token.chunk, token.position);
+    for (int64_t position = window.first; position < window.end; ++position) {
       const auto both =
           decoded(op.window.ring.format, host::history_row(op.window, token.chunk, position));
       attention.add(op.scale * dot(both, query), both);

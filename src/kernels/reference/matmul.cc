@@ -9,7 +9,7 @@ using host::row_of;
 void multiply(const StoredMatrix& weight, int64_t first_row, int64_t rows, const float* input,
               bool fast, float* out) {
   std::vector<float> x(input, input + weight.cols);
-  if (fast && weight.storage == Storage::kFp4) {
+  if (fast && has_four_bits(weight.storage)) {
     for (int64_t first = 0; first < weight.cols; first += kFp4Block) {
       const Quantizer quantizer(&x[first], kFp4Block, 127);
       for (int64_t i = first; i < first + kFp4Block; ++i) x[i] = quantizer.rounded(x[i]);

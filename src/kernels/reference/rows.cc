@@ -2,6 +2,7 @@
 #include <cstring>
 
 #include "kernels/reference/activations.h"
+#include "kernels/reference/ngrams.h"
 #include "kernels/reference/reference.h"
 
 namespace longskim::reference {
@@ -113,6 +114,25 @@ void run(const ops::StreamGates& op, const Context& context, int64_t row) {
   for (int64_t round = 0; round < op.sinkhorn_rounds; ++round) {
     for (int64_t from = 0; round > 0 && from < n; ++from) normalize(write + from, n, pitch, op.eps);
     for (int64_t to = 0; to < n; ++to) normalize(write + to * pitch, n, 1, op.eps);
+  }
+}
+
+void run(const ops::AddMemory& op, const Context& context, int64_t row) {
+  const int64_t width = op.found.cols - op.x.cols;
+  const float* value = row_of(op.found, row) + op.x.cols;
+  for (int64_t first = 0; first < op.x.cols; first += width) {
+    float* x = row_of(op.x, row) + first;
+    const float* key = row_of(op.found, row) + first;
+    const float* x_gains = context.vector(op.x_gains) + first;
+    const float* key_gains = context.vector(op.key_gains) + first;
+    double dot = 0, x_squares = 0, key_squares = 0;
+    for (int64_t i = 0; i < width; ++i) {
+      dot += x[i] * x_gains[i] * key_gains[i] * key[i];
+      x_squares += x[i] * x[i];
+      key_squares += key[i] * key[i];
+    }
+    const float gate = memory_gate(dot, x_squares, key_squares, width, op.eps);
+    for (int64_t i = 0; i < width; ++i) x[i] += gate * value[i];
   }
 }
 

@@ -2,7 +2,9 @@
 #include <cstring>
 
 #include "kernels/reference/block_scales.h"
+#include "kernels/reference/ngrams.h"
 #include "kernels/reference/reference.h"
+#include "kernels/reference/row_values.h"
 
 namespace longskim::reference {
 namespace {
@@ -44,23 +46,15 @@ void encode_fp4(const float* values, int64_t count, uint8_t* row) {
   }
 }
 
-float decode_value(const RowFormat& format, const uint8_t* row, int64_t i) {
-  const int64_t narrow = format.width - format.tail;
-  switch (format.encoding) {
-    case RowEncoding::kF32:
-      return load_unaligned<float>(row + 4 * i);
-    case RowEncoding::kBf16:
-      return from_bf16(load_unaligned<uint16_t>(row + 2 * i));
-    case RowEncoding::kInt8:
-      return static_cast<int8_t>(row[i]) * load_unaligned<float>(row + format.width);
-    case RowEncoding::kFp8:
-      if (i >= narrow) return from_bf16(load_unaligned<uint16_t>(row + 2 * i - narrow));
-      return Fp8::decode(row[i]) * from_e8m0(row[narrow + 2 * format.tail + i / kFp8Run]);
-    case RowEncoding::kFp4:
-      return value_at({Storage::kFp4, 1, format.width, row, Storage::kE8m0, row + format.width / 2},
-                      0, i);
+void encode_fine_fp4(const float* values, int64_t count, uint8_t* row) {
+  uint8_t* scales = row + count / 2;
+  for (int64_t first = 0; first < count; first += kFineFp4Run, ++scales) {
+    *scales = fine_fp4_scale(largest_size(values + first, kFineFp4Run));
+    const float scale = Fp8::decode(*scales);
+    for (int64_t i = first; i < first + kFineFp4Run; i += 2) {
+      row[i / 2] = Fp4::encode(values[i] / scale) | Fp4::encode(values[i + 1] / scale) << 4;
+    }
   }
-  return NAN;
 }
 
 }  // namespace
@@ -78,11 +72,13 @@ void encode_row(const RowFormat& format, const float* values, uint8_t* row) {
       return encode_fp8(format, values, row);
     case RowEncoding::kFp4:
       return encode_fp4(values, format.width, row);
+    case RowEncoding::kFineFp4:
+      return encode_fine_fp4(values, format.width, row);
   }
 }
 
 void decode_row(const RowFormat& format, const uint8_t* row, float* values) {
-  for (int64_t i = 0; i < format.width; ++i) values[i] = decode_value(format, row, i);
+  for (int i = 0; i < format.width; ++i) values[i] = row_value(format, row, i);
 }
 
 void run(const ops::Encode& op, const Context& /*context*/, int64_t row) {
@@ -106,6 +102,21 @@ void run(const ops::Remember& op, const Context& /*context*/, int64_t row) {
   if (!token.chunk.updates_carries || later_rows < 0 || later_rows >= ring.rows) return;
   std::memcpy(host::carry_row(ring, token.chunk, token.position % ring.rows),
               row_of<uint8_t>(op.history.fresh, row), encoded_bytes(ring.format));
+}
+
+void run(const ops::Previous& op, const Context& /*context*/, int64_t row) {
+  const host::Token token(op.batch, row);
+  float* out = row_of(op.out, row);
+  if (token.position == 0) return void(std::fill_n(out, op.out.cols, 0.0F));
+  std::copy_n(host::history_row<float>(op.history, token.chunk, token.position - 1), op.out.cols,
+              out);
+}
+
+void run(const ops::NgramRows& op, const Context& context, int64_t row) {
+  const NgramTables tables{context.matrix(op.classes).values, context.matrix(op.hashing).values};
+  for (int column = 0; column < op.out.cols; ++column) {
+    row_of<int32_t>(op.out, row)[column] = ngram_row(op, tables, row, column);
+  }
 }
 
 void run(const ops::Pool& op, const Context& context, int64_t row) {

@@ -34,6 +34,11 @@ TEST_P(GpuGolden, ExactHasTheSameLogitsAndChoices) {
   EXPECT_EQ(exact.choices.first_difference, "");
 }
 
+TEST_P(GpuGolden, DraftLayersHaveTheSameLogits) {
+  if (!golden_.has("draft_logits")) GTEST_SKIP() << "this model has no draft layers";
+  EXPECT_LE(draft_error(golden_, on_gpu(Precision::kExact)), 1e-3);
+}
+
 TEST_P(GpuGolden, FastErrsAtMostTwiceAsMuchAsTheRoundedReference) {
   const Outcome fast = run_golden(golden_, on_gpu(Precision::kFast), most_tokens());
   const auto rounded = golden_.values<float>("fast_gpu");
@@ -84,7 +89,8 @@ TEST_P(GpuFixture, ExactHasTheSameLogits) {
 INSTANTIATE_TEST_SUITE_P(, GpuFixture,
                          testing::Values("llama", "qwen3", "deepseek-v4", "deepseek-v4-fp4",
                                          "kimi-linear", "kimi-k3", "kimi-k31", "deepseek-v3",
-                                         "deepseek-v32", "deepseek-v32-fp8", "glm-5.2"),
+                                         "deepseek-v32", "deepseek-v32-fp8", "glm-5.2",
+                                         "deepseek-v41", "deepseek-v41-fp4"),
                          case_name);
 
 }  // namespace

@@ -32,6 +32,10 @@ Floats logits_of_a_conversation(Engine& engine) {
   feed(sequence, kPrompt, kPrompt);
   feed(sequence, 3, 2);
   for (int step = 0; step < 3; ++step) feed(sequence, 1, 1);
+  if (const int64_t rows = engine.runner().draft_rows(); rows > 0) {
+    engine.runner().draft(sequence, Tokens(engine.model().drafting().block ? rows : 1, 7));
+    logits.insert(logits.end(), engine.runner().logits(0).begin(), engine.runner().logits(0).end());
+  }
   Sequence fork = sequence.fork();
   feed(fork, 1, 1);
   return logits;
@@ -117,7 +121,9 @@ TEST_P(Placed, TheContextShrinksToWhatFits) {
               is_refused_with("the most that fits in --gpu-memory"));
 }
 
-INSTANTIATE_TEST_SUITE_P(, Placed, testing::Values("deepseek-v4-flash", "kimi-k3.1-pro", "glm-5.2"),
+INSTANTIATE_TEST_SUITE_P(, Placed,
+                         testing::Values("deepseek-v4-flash", "kimi-k3.1-pro", "glm-5.2",
+                                         "deepseek-v4.1-flash"),
                          [](const auto& preset) { return as_test_name(preset.param); });
 
 }  // namespace

@@ -21,6 +21,13 @@ constexpr Variant kVariants[] = {
     {"deepseek-v4-flash", R"({"hidden_size": 256, "q_lora_rank": 128, "o_lora_rank": 32,
                               "index_topk": 64, "n_routed_experts": 16,
                               "moe_intermediate_size": 128})"},
+    {"deepseek-v4.1-flash", R"({"text_config": {
+        "num_hidden_layers": 2, "hidden_size": 256, "q_lora_rank": 128, "o_lora_rank": 32,
+        "index_topk": 4, "candidate_topk_blocks": 5, "candidate_block_size": 2,
+        "n_routed_experts": 16, "moe_intermediate_size": 128}})"},
+    {"kimi-k2.6", R"({"text_config": {
+        "num_hidden_layers": 1, "hidden_size": 256, "q_lora_rank": 128, "num_attention_heads": 8,
+        "n_routed_experts": 16, "moe_intermediate_size": 256}})"},
     {"deepseek-v3.2", R"({"num_hidden_layers": 1, "hidden_size": 256, "q_lora_rank": 128,
                           "num_attention_heads": 64, "index_topk": 128, "n_routed_experts": 16,
                           "num_experts_per_tok": 4, "moe_intermediate_size": 128})"},

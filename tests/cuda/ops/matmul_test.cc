@@ -14,7 +14,7 @@ KernelSet exact() { return {"reference", Precision::kExact}; }
 double slack(const Floats& x, const Format& format, bool rounds) {
   Floats lost = x;
   for (float& value : lost) value -= from_bf16(to_bf16(value));
-  const bool rounds_weights = format.scales == Storage::kF32;
+  const bool rounds_weights = format.scales != Storage::kE8m0;
   // Errors in F32 weights, of which TF32 keeps 11 bits, or in rounded ones are independent.
   const double weight_error = rounds_weights                   ? 0x1p-8
                               : format.values == Storage::kF32 ? 0x1p-10
@@ -26,7 +26,7 @@ double slack(const Floats& x, const Format& format, bool rounds) {
 
 // The nearest row length that tensor cores take.
 int64_t whole_steps(const Format& format, int64_t steps) {
-  return steps * (format.values == Storage::kFp4 ? 256 : format.values == Storage::kFp8 ? 128 : 64);
+  return steps * (has_four_bits(format.values) ? 256 : format.values == Storage::kFp8 ? 128 : 64);
 }
 
 // The rows that are compared with the reference: all, unless that would be slow.

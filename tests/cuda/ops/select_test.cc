@@ -52,6 +52,8 @@ void put_best_keys_last(Selection& selection) {
   selection.keys = sorted;
 }
 
+TEST_P(OnGpu, SelectKeepsToAPoolOfBlocks) { check_pools(gpu(), 700, random_); }
+
 TEST_P(OnGpu, SelectEqualsAFullSortForSingleRowsOfSeveralSequences) {
   for (const Shape& shape : every_shape(fast())) {
     for (const std::vector<Rows>& chunks :

@@ -12,7 +12,8 @@ constexpr RowFormat kFormats[] = {
     {RowEncoding::kBf16, 576},    {RowEncoding::kInt8, 5},     {RowEncoding::kInt8, 128},
     {RowEncoding::kInt8, 2500},   {RowEncoding::kFp8, 67, 1},  {RowEncoding::kFp8, 88, 16},
     {RowEncoding::kFp8, 512, 64}, {RowEncoding::kFp8, 16, 16}, {RowEncoding::kFp4, 32},
-    {RowEncoding::kFp4, 96},      {RowEncoding::kFp4, 128},    {RowEncoding::kFp4, 2112}};
+    {RowEncoding::kFp4, 96},      {RowEncoding::kFp4, 128},    {RowEncoding::kFp4, 2112},
+    {RowEncoding::kFineFp4, 80},  {RowEncoding::kFineFp4, 512}};
 
 Tensor bytes_at(Address address, int64_t count) {
   return Tensor::dense(address, Element::kByte, 1, count);

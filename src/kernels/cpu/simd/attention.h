@@ -18,12 +18,28 @@ LONGSKIM_INLINE void widen_run(const uint8_t* source, int64_t count, float* out,
   store(out + i, widen(last));
 }
 
+LONGSKIM_INLINE void widen_fine_fp4(const uint8_t* row, int64_t width, float* out) {
+  constexpr int64_t kValuesAtOnce = kLanes * kFineFp4Run;
+  for (int64_t first = 0; first < width; first += kValuesAtOnce) {
+    const int64_t count = smaller(kValuesAtOnce, width - first);
+    float scales[kLanes];
+    widen_run<1>(row + width / 2 + first / kFineFp4Run, count / kFineFp4Run, scales,
+                 [](const uint8_t* source) { return widen_fp8(source) * (kFp8Gain / 2); });
+    for (int64_t i = 0; i < count; i += kLanes) {
+      store(out + first + i,
+            widen_nibbles(kBiasedFp4, row + (first + i) / 2) * scales[i / kFineFp4Run]);
+    }
+  }
+}
+
 LONGSKIM_INLINE void widen_state_row(const RowFormat& format, const uint8_t* row, float* out) {
   const auto from_bf16 = [](const uint8_t* source) { return widen_bf16(source); };
   if (format.encoding == RowEncoding::kF32) {
     widen_run<4>(row, format.width, out, [](const uint8_t* source) { return load(source); });
   } else if (format.encoding == RowEncoding::kBf16) {
     widen_run<2>(row, format.width, out, from_bf16);
+  } else if (format.encoding == RowEncoding::kFineFp4) {
+    widen_fine_fp4(row, format.width, out);
   } else {
     const int64_t narrow = format.width - format.tail;
     const uint8_t* scales = row + narrow + 2 * format.tail;

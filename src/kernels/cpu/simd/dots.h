@@ -39,8 +39,17 @@ struct Bf16Dot {
 constexpr uint8_t kFp4Bias = 12;
 constexpr Sixteen kBiasedFp4 = {12, 13, 14, 15, 16, 18, 20, 24, 12, 11, 10, 9, 8, 6, 4, 0};
 
-// FP4 weights times inputs rounded to int8 in blocks. A lane covers eight neighbouring columns, so
-// four lanes share a block and its two scales.
+// kLanes codes, each as its entry in the table less kFp4Bias.
+LONGSKIM_INLINE F32 widen_nibbles(Sixteen table, const uint8_t* pairs) {
+  uint32_t words[2] = {};
+  __builtin_memcpy(words, pairs, kLanes / 2);
+  const U32 own_word = first_lanes(8) ? U32{} + words[0] : U32{} + words[1];
+  const U32 codes = own_word >> (U32(lane_numbers() & 7) * 4U) & 15U;
+  return to_float((I32(look_up(table, Bytes(codes))) & 255) - kFp4Bias);
+}
+
+// 4-bit weights times inputs rounded to int8 in blocks. A lane covers eight neighbouring columns,
+// so four lanes share a block and its two scales.
 struct Fp4Dot {
   static constexpr int64_t kStep = 2 * kBytes;
   static constexpr int kTokens = kTileTokens * 2 / 3;

@@ -25,6 +25,7 @@ consteval KernelTable make_table(const char* name) {
           .bf16 = matmul_kernels<Bf16Row, HalfDot>(),
           .fp8 = matmul_kernels<Fp8Row, HalfDot>(),
           .fp4 = matmul_kernels<Fp4Row, Fp4Dot>(),
+          .int4 = matmul_kernels<Int4Row, Fp4Dot>(),
           .weighted_sums = weighted_sums,
           .norm = norm,
           .glu = glu,

@@ -58,12 +58,16 @@ struct Bf16Row : PlainRow<16> {
 struct Fp8Row : PlainRow<8> {
   static constexpr int64_t kMostStreamed = kTileTokens;
 
-  float scales[kMaxDepth / kFp8Block];
+  float scales[kMaxDepth / kFineFp8Block];
+  int shift;  // from a column to its scale
 
   LONGSKIM_INLINE void point(const StoredMatrix& matrix, int64_t row, int64_t col, int64_t depth) {
     PlainRow::point(matrix, row, col, depth);
-    const int64_t first = row / kFp8Block * steps_over(matrix.cols, kFp8Block) + col / kFp8Block;
-    for (int64_t i = 0; i < steps_over(depth, kFp8Block); ++i) {
+    shift = __builtin_ctz(matrix.block.cols);
+    const auto blocks = [&](int64_t cols) { return (cols + matrix.block.cols - 1) >> shift; };
+    const int64_t first =
+        (row >> __builtin_ctz(matrix.block.rows)) * blocks(matrix.cols) + (col >> shift);
+    for (int64_t i = 0; i < blocks(depth); ++i) {
       scales[i] = kFp8Gain * (matrix.scale_storage == Storage::kE8m0
                                   ? power_of_two(matrix.scales[first + i])
                                   : load<float>(matrix.scales + 4 * (first + i)));
@@ -71,7 +75,7 @@ struct Fp8Row : PlainRow<8> {
   }
 
   LONGSKIM_INLINE F32 read(Float32Dot /*dot*/, int64_t step) const {
-    return widen_fp8(values + step * kLanes) * scales[uint64_t(step) / (kFp8Block / kLanes)];
+    return widen_fp8(values + step * kLanes) * scales[step * kLanes >> shift];
   }
 #ifdef __AVX512BF16__
   // Exact for scales that are powers of two.
@@ -81,43 +85,74 @@ struct Fp8Row : PlainRow<8> {
 #endif
 };
 
-struct Fp4Row : PlainRow<4> {
-  static constexpr int64_t kScaleBytes = kMaxDepth / kFp4Block;
+// A weight is (the table's entry for its code - kFp4Bias) × half of its block's scale.
+struct Fp4Codes {
+  static constexpr Sixteen kTable = kBiasedFp4;
+  static constexpr int64_t kScaleBytes = 1;
+
+  static LONGSKIM_INLINE float scale(const uint8_t* stored) { return power_of_two(*stored); }
+
+  // Four lanes to a block.
+  static LONGSKIM_INLINE F32 scales(const uint8_t* stored) {
+    uint32_t exponents = 0;
+    __builtin_memcpy(&exponents, stored, kLanes / 4);
+    return F32((U32{} + exponents) >> (U32(lane_numbers() >> 2) * 8U) << 23 & 0x7F800000U);
+  }
+};
+
+struct Int4Codes {
+  static constexpr Sixteen kTable = {4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15, 16, 17, 18, 19};
+  static constexpr int64_t kScaleBytes = 2;
+
+  static LONGSKIM_INLINE float scale(const uint8_t* stored) {
+    return 2 * __builtin_bit_cast(float, uint32_t{load<uint16_t>(stored)} << 16);
+  }
+
+  static LONGSKIM_INLINE F32 scales(const uint8_t* stored) {
+    uint32_t pairs[2] = {};
+    __builtin_memcpy(pairs, stored, kLanes / 2);
+    const U32 own_pair = first_lanes(8) ? U32{} + pairs[0] : U32{} + pairs[1];
+    return F32(own_pair >> (U32(lane_numbers() & 4) * 4U) << 16) * 2;
+  }
+};
+
+template <class Codes>
+struct NibbleRow : PlainRow<4> {
+  static constexpr int64_t kScaleBytes = kMaxDepth / kFp4Block * Codes::kScaleBytes;
   static constexpr int64_t kSpareBytes = PlainRow::kSpareBytes + kScaleBytes;
 
   const uint8_t* scales;
 
+  static LONGSKIM_INLINE int64_t scale_bytes(int64_t cols) {
+    return uint64_t(cols) / kFp4Block * Codes::kScaleBytes;
+  }
+
   LONGSKIM_INLINE void point(const StoredMatrix& matrix, int64_t row, int64_t col, int64_t depth) {
     PlainRow::point(matrix, row, col, depth);
-    scales = matrix.scales + (row * matrix.cols + col) / kFp4Block;
+    scales = matrix.scales + scale_bytes(row * matrix.cols + col);
   }
 
   void pad(int64_t depth, uint8_t* spare) {
     PlainRow::pad(depth, spare + kScaleBytes);
     __builtin_memset(spare, 0, kScaleBytes);
-    __builtin_memcpy(spare, scales, depth / kFp4Block);
+    __builtin_memcpy(spare, scales, scale_bytes(depth));
     scales = spare;
   }
 
   LONGSKIM_INLINE F32 read(Float32Dot /*dot*/, int64_t step) const {
-    uint32_t words[2] = {};
-    __builtin_memcpy(words, values + step * kLanes / 2, kLanes / 2);
-    const U32 own_word = first_lanes(8) ? U32{} + words[0] : U32{} + words[1];
-    const U32 codes = own_word >> (U32(lane_numbers() & 7) * 4U) & 15U;
-    const I32 doubled = (I32(look_up(kBiasedFp4, Bytes(codes))) & 255) - kFp4Bias;
-    return to_float(doubled) * (power_of_two(scales[step * kLanes / kFp4Block]) / 2);
+    return widen_nibbles(Codes::kTable, values + step * kLanes / 2) *
+           (Codes::scale(scales + scale_bytes(step * kLanes)) / 2);
   }
 
   LONGSKIM_INLINE Fp4Dot::Weights read(Fp4Dot /*dot*/, int64_t step) const {
-    constexpr int64_t kBlocks = Fp4Dot::kStep / kFp4Block;
-    uint32_t exponents = 0;
-    __builtin_memcpy(&exponents, scales + step * kBlocks, kBlocks);
-    const U32 own = (U32{} + exponents) >> (U32(lane_numbers() >> 2) * 8U);
     const auto pairs = load<Bytes>(values + step * kBytes);
-    return {look_up(kBiasedFp4, pairs & 15), look_up(kBiasedFp4, Bytes(U32(pairs) >> 4) & 15),
-            F32(own << 23 & 0x7F800000U)};
+    return {look_up(Codes::kTable, pairs & 15), look_up(Codes::kTable, Bytes(U32(pairs) >> 4) & 15),
+            Codes::scales(scales + step * scale_bytes(Fp4Dot::kStep))};
   }
 };
+
+using Fp4Row = NibbleRow<Fp4Codes>;
+using Int4Row = NibbleRow<Int4Codes>;
 
 // Calls put(step, weights) for each step of a piece of a row.
 template <class Dot, class Row, class Put>

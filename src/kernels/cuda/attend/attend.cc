@@ -20,9 +20,10 @@ int64_t value_width(const ops::Attend& op) { return op.out.cols / op.heads; }
 bool is_latent(const ops::Attend& op) {
   const RowFormat bf16{RowEncoding::kBf16, key_width(op)};
   const RowFormat fp8{RowEncoding::kFp8, attend::kLatentWidth, attend::kLatentRotaryWidth};
+  const RowFormat fp4{RowEncoding::kFineFp4, attend::kLatentWidth};
   return value_width(op) == attend::kLatentWidth && op.keys == op.values &&
          (bf16.width == attend::kLatentWidth || bf16.width == attend::kLatentKeyWidth) &&
-         (!op.keys || op.keys.format == bf16 || op.keys.format == fp8) &&
+         (!op.keys || op.keys.format == bf16 || op.keys.format == fp8 || op.keys.format == fp4) &&
          (!op.window || op.window.ring.format == bf16);
 }
 

@@ -1,7 +1,7 @@
 // Brings a block's tiles of keys into shared memory, as bf16, with zeros past the last key.
 #pragma once
 
-#include "kernels/cuda/attend/fp8_row.cuh"
+#include "kernels/cuda/attend/fp4_row.cuh"
 #include "kernels/cuda/attend/share.cuh"
 #include "kernels/cuda/instructions/copy.cuh"
 
@@ -28,7 +28,7 @@ class Gather {
   __device__ Gather(const Work& work, const Share<kQueries, kKeys>& share, Places& places, int warp)
       : share_(share),
         places_(places),
-        log_is_fp8_(work.op.keys.format.encoding == RowEncoding::kFp8),
+        log_encoding_(work.op.keys.format.encoding),
         first_row_(warp * kRows) {
     find(share.first_tile());
   }
@@ -37,14 +37,16 @@ class Gather {
     const unsigned own_row = lane_index() - first_lane(tile);
     if (own_row < kRows) {
       places_.first_seers[tile & 1][first_row_ + own_row] = key_.first_seer;
-      if (kTakesFp8)
+      if (kUnpacks)
         places_.skews[tile & 1][first_row_ + own_row] = reinterpret_cast<uintptr_t>(key_.row) % 16;
     }
 #pragma unroll
     for (int first = 0; first < kRows; first += kRowsAtOnce) {
       const int row = first + lane_index() / kPanelPieces;
       const uintptr_t source = address_of(tile, row, key_.row);
-      if (is_fp8(tile)) {
+      if (encoding_of(tile) == RowEncoding::kFineFp4) {
+        copy<ceil_div(kFp4RowBytes, kPanelBytes)>(source, kFp4RowBytes, places_.keys(tile), row);
+      } else if (encoding_of(tile) == RowEncoding::kFp8) {
         const int skew = source % 16;
         copy<ceil_div(15 + kFp8RowBytes, kPanelBytes)>(source - skew, skew + kFp8RowBytes,
                                                        places_.keys(tile), row);
@@ -63,13 +65,17 @@ class Gather {
   // Other warps' rows need a barrier as well.
   __device__ void finish(int tile) const {
     await_copies<0>();
-    if constexpr (kTakesFp8) {
-      if (!is_fp8(tile)) return;
+    if constexpr (kUnpacks) {
+      if (encoding_of(tile) == RowEncoding::kBf16) return;
       __syncwarp();
 #pragma unroll 1
       for (int first = 0; first < kRows; first += kRowsAtOnce) {
         const int row = first_row_ + first + lane_index() / kPanelPieces;
-        unpack_fp8_row(places_.keys(tile), row, places_.skews[tile & 1][row]);
+        if (log_encoding_ == RowEncoding::kFp8) {
+          unpack_fp8_row(places_.keys(tile), row, places_.skews[tile & 1][row]);
+        } else {
+          unpack_fp4_row(places_.keys(tile), row);
+        }
       }
     }
   }
@@ -78,10 +84,10 @@ class Gather {
   static constexpr int kRows = kKeys / kWarps;
   static constexpr int kRowsAtOnce = kWarp / kPanelPieces;
   static constexpr int kPanelBytes = 2 * kPanelWidth;
-  static constexpr bool kTakesFp8 = kWidth == kLatentWidth;
+  static constexpr bool kUnpacks = kWidth == kLatentWidth;
 
-  __device__ bool is_fp8(int tile) const {
-    return kTakesFp8 && log_is_fp8_ && share_.is_in_log(tile);
+  __device__ RowEncoding encoding_of(int tile) const {
+    return kUnpacks && share_.is_in_log(tile) ? log_encoding_ : RowEncoding::kBf16;
   }
 
   // Finding a row takes two loads, one after the other, so a warp finds its next 32 together.
@@ -115,7 +121,7 @@ class Gather {
 
   const Share<kQueries, kKeys>& share_;
   Places& places_;
-  const bool log_is_fp8_;
+  const RowEncoding log_encoding_;
   const int first_row_;
   Key key_;
 };

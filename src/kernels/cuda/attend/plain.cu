@@ -1,31 +1,13 @@
 // Attention of any shape and storage, in float32. For each tile, a thread scores one key against
 // the block's queries, and then sums whole columns of the values. The sums are kept where the
 // results go, so there is no limit on their width.
-#include "base/floats.h"
 #include "kernels/cuda/attend/share.cuh"
 #include "kernels/cuda/launch.cuh"
 #include "kernels/cuda/warp.cuh"
+#include "kernels/reference/row_values.h"
 
 namespace longskim::cuda::attend {
 namespace {
-
-__device__ float value_of(const RowFormat& format, const uint8_t* row, int i) {
-  const int narrow = static_cast<int>(format.width - format.tail);
-  switch (format.encoding) {
-    case RowEncoding::kF32:
-      return reinterpret_cast<const float*>(row)[i];
-    case RowEncoding::kBf16:
-      return from_bf16(reinterpret_cast<const uint16_t*>(row)[i]);
-    case RowEncoding::kInt8:
-      return static_cast<int8_t>(row[i]) * load_unaligned<float>(row + narrow);
-    case RowEncoding::kFp8:
-      if (i >= narrow) return from_bf16(load_unaligned<uint16_t>(row + 2 * i - narrow));
-      return Fp8::decode(row[i]) * from_e8m0(row[narrow + 2 * format.tail + i / kFp8Run]);
-    case RowEncoding::kFp4:
-      return Fp4::decode(row[i / 2] >> i % 2 * 4 & 15) * from_e8m0(row[narrow / 2 + i / kFp4Block]);
-  }
-  return NAN;
-}
 
 struct Plain {
   static constexpr int kQueries = 8;
@@ -86,7 +68,7 @@ struct Plain {
     auto& block = shared<Shared>();
     float dots[kQueries] = {};
     for (int i = 0; key.row && i < work.key_width; ++i) {
-      const float value = value_of(format, key.row, i);
+      const float value = reference::row_value(format, key.row, i);
 #pragma unroll
       for (int query = 0; query < kQueries; ++query) {
         if (query < queries) dots[query] += value * block.queries[query][i];
@@ -123,7 +105,7 @@ struct Plain {
     for (int i = static_cast<int>(threadIdx.x); i < work.value_width; i += kThreads) {
       float sums[kQueries] = {};
       for (int key = 0; key < kKeys && block.values[key]; ++key) {
-        const float value = value_of(format, block.values[key], i);
+        const float value = reference::row_value(format, block.values[key], i);
 #pragma unroll
         for (int query = 0; query < kQueries; ++query) {
           sums[query] += value * block.weights[query][key];

@@ -4,6 +4,7 @@
 #include <cfloat>
 
 #include "kernels/cuda/attend/work.h"
+#include "kernels/ranges.h"
 
 namespace longskim::cuda::attend {
 
@@ -66,9 +67,10 @@ class Share {
     const ops::Attend& op = work_.op;
     if (tile >= end_tile_) return {};
     if (!is_in_log(tile)) {
-      const int age = window_keys() - 1 - (tile - tiles_of(log_keys_)) * kKeys - place;
-      if (age < 0) return {};
-      const uint8_t* both = access::history_row(op.window, *chunk_, position_ - age);
+      const access::Window window(op, *chunk_, position_);
+      const int64_t position = window.first + (tile - tiles_of(log_keys_)) * kKeys + place;
+      if (position >= window.end) return {};
+      const uint8_t* both = access::history_row(op.window, *chunk_, position);
       return {both, both, 0};
     }
     int index = tile * kKeys + place;
@@ -140,7 +142,8 @@ class Share {
   }
 
   __device__ int window_keys() const {
-    return min(position_ + 1, static_cast<int>(work_.op.window.ring.rows));
+    const access::Window window(work_.op, *chunk_, position_);
+    return static_cast<int>(window.end - window.first);
   }
   __device__ int row_of(int query) const { return row_ + (first_head_ + query) / work_.group; }
   __device__ int head_of(int query) const {

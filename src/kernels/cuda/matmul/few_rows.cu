@@ -22,9 +22,10 @@ constexpr int kMostTiles = 32;  // in a block
 constexpr int kPadUnits = 4;    // puts neighbouring tokens of x in different banks
 
 // Neighbouring rows of the second slice are swapped, so that a row is written to all banks.
+template <class Operands>
 struct Step {
   uint4 slices[2][kTileRows][4];
-  uint2 fp4_scales[kTileRows];
+  alignas(16) uint8_t scales[kTileRows][std::max(2 * Operands::kSliceScaleBytes, 1)];
 };
 
 // Copies the steps of a pass, tile after tile. Eight lanes copy each row.
@@ -36,13 +37,14 @@ class StepCopier {
                         unsigned first_step, unsigned steps, unsigned skip)
       : values_(matrix.values + lane_index() / 8 * row_steps * kStreamBytes +
                 lane_index() % 8 * 16),
-        scales_(reinterpret_cast<const uint2*>(matrix.scales)),
+        scales_(matrix.scales),
         row_steps_(row_steps),
         steps_(steps),
         left_in_tile_(steps - skip),
+        row_(row),
         place_(row * row_steps + first_step + skip) {}
 
-  __device__ void copy_next(Step& stage) {
+  __device__ void copy_next(Step<Operands>& stage) {
     const unsigned lane = lane_index();
     const unsigned slice = lane / 4 % 2;
 #pragma unroll
@@ -50,21 +52,26 @@ class StepCopier {
       copy_async<16>(&stage.slices[slice][row + (lane / 8 ^ slice)][lane % 4],
                      values_ + uint64_t{place_ + row * row_steps_} * kStreamBytes);
     }
-    if (Operands::kStorage == Storage::kFp4 && lane < kTileRows) {
-      copy_async<8>(&stage.fp4_scales[lane], scales_ + (place_ + lane * row_steps_));
+    if constexpr (constexpr int kBytes = 2 * Operands::kSliceScaleBytes; kBytes > 0) {
+      // Rows that share their scales lie so many steps further back in the table of those.
+      const unsigned row = row_ + lane;
+      const unsigned place = place_ - (row_ - row / Operands::kScaleRows) * row_steps_;
+      if (lane < kTileRows) copy_async<kBytes>(stage.scales[lane], scales_ + place * kBytes);
     }
     ++place_;
     if (--left_in_tile_ == 0) {
       left_in_tile_ = steps_;
+      row_ += kTileRows;
       place_ += kTileRows * row_steps_ - steps_;
     }
   }
 
  private:
   const uint8_t* values_;
-  const uint2* scales_;
+  const uint8_t* scales_;
   unsigned row_steps_, steps_, left_in_tile_;
-  unsigned place_;  // of the tile's first row, in steps from the start of the matrix
+  unsigned row_;    // the tile's first
+  unsigned place_;  // of that row's next step, in steps from the start of the matrix
 };
 
 // The grid is [runs of tiles, groups, runs of tokens]. With experts, z counts choices.
@@ -73,14 +80,14 @@ struct FewRows {
   static constexpr int kThreads = kWarps * kWarp;
   static constexpr int kBlocksPerSm = 2;
   static constexpr int kStepUnits = 2 * kSliceCols<Operands> / kUnitCols;
-  static constexpr bool kScalesSums = Operands::kStorage == Storage::kFp8;
+  static constexpr bool kScalesSums = std::is_same_v<Operands, Fp8Operands>;
   static constexpr int kMostPassSteps = 128;
   static constexpr int kScaleRows = kMostTiles * kTileRows / kFp8Block + 1;
   static constexpr int kPoolUnits =
-      (kSharedLimit - (3 << 10) - kWarps * kStages * sizeof(Step)) / 16;
+      (kSharedLimit - (3 << 10) - kWarps * kStages * sizeof(Step<Operands>)) / 16;
 
   struct Shared {
-    Step rings[kWarps][kStages];
+    Step<Operands> rings[kWarps][kStages];
     // x, [columns, units + kPadUnits], from the start. Sums, [parts, columns, kTileRows], up to the
     // end. A warp's share of a tile is part tile + warp, which no other pair has.
     uint4 pool[kPoolUnits];
@@ -198,16 +205,16 @@ struct FewRows {
     }
   }
 
-  __device__ static void read(const Step& stage, Slice (&slices)[2]) {
+  __device__ static void read(const Step<Operands>& stage, Slice (&slices)[2]) {
 #pragma unroll
     for (int half = 0; half < 2; ++half) {
       const unsigned row = lane_index() / 4 + 8 * half;
       slices[0].rows[half] = stage.slices[0][row][lane_index() % 4];
       slices[1].rows[half] = stage.slices[1][row ^ 1][lane_index() % 4];
-      if constexpr (Operands::kStorage == Storage::kFp4) {
-        const uint2 scales = stage.fp4_scales[row];
-        slices[0].scales[half] = scales.x;
-        slices[1].scales[half] = scales.y;
+      if constexpr (Operands::kSliceScaleBytes > 0) {
+        const uint8_t* scales = stage.scales[row];
+        slices[0].scales[half] = own_scale<Operands>(scales);
+        slices[1].scales[half] = own_scale<Operands>(scales + Operands::kSliceScaleBytes);
       }
     }
   }
@@ -352,10 +359,12 @@ void multiply_few_rows(const Product& product, Context& context) {
       round_up(ceil_div(matrices * tiles, kMostTiles), context.target.multiprocessors);
   const int64_t matrix_blocks = std::max(blocks / matrices, ceil_div(tiles, kMostTiles));
   const auto block_tiles = static_cast<int>(ceil_div(tiles, matrix_blocks));
-  with_operands(product.weight.storage, [&]<class Operands>(Operands) {
+  const auto start = [&]<class Operands>(Operands) {
     launch(context, FewRows<Operands>(product, block_tiles), ceil_div(tiles, block_tiles),
            product.groups, token_runs);
-  });
+  };
+  if (product.has_fine_scales()) return start(FineFp8Operands{});
+  with_operands(product.weight.storage, start);
 }
 
 }  // namespace longskim::cuda

@@ -45,19 +45,19 @@ struct Quad {
   using Bits = std::conditional_t<
       kStorage == Storage::kF32, uint4,
       std::conditional_t<kStorage == Storage::kFp8, uint32_t,
-                         std::conditional_t<kStorage == Storage::kFp4, uint16_t, uint2>>>;
-  static constexpr bool kScaled = kStorage == Storage::kFp8 || kStorage == Storage::kFp4;
+                         std::conditional_t<has_four_bits(kStorage), uint16_t, uint2>>>;
+  static constexpr bool kScaled = kStorage == Storage::kFp8 || has_four_bits(kStorage);
 
   Bits bits;
   float scale;
 
   __device__ void load(const StoredMatrix& matrix, int64_t row, int col) {
     bits = __ldg(reinterpret_cast<const Bits*>(matrix.values) + row * (matrix.cols / 4) + col / 4);
-    if constexpr (kScaled) {
-      const int64_t index =
-          kStorage == Storage::kFp4
-              ? (row * matrix.cols + col) / kFp4Block
-              : row / kFp8Block * ceil_div(matrix.cols, kFp8Block) + col / kFp8Block;
+    const int64_t index = has_four_bits(kStorage) ? (row * matrix.cols + col) / kFp4Block
+                                                  : fp8_scale_index(matrix, row, col);
+    if constexpr (kStorage == Storage::kInt4) {
+      scale = from_bf16(__ldg(reinterpret_cast<const uint16_t*>(matrix.scales) + index));
+    } else if constexpr (kScaled) {
       scale = matrix.scale_storage == Storage::kF32
                   ? __ldg(reinterpret_cast<const float*>(matrix.scales) + index)
                   : from_e8m0(__ldg(matrix.scales + index));
@@ -71,6 +71,8 @@ struct Quad {
       return Fp8::decode(bits >> 8 * i & 0xFF) * scale;
     } else if constexpr (kStorage == Storage::kFp4) {
       return Fp4::decode(bits >> 4 * i & 0xF) * scale;
+    } else if constexpr (kStorage == Storage::kInt4) {
+      return static_cast<float>((bits >> 4 * i & 0xF) - 8) * scale;
     } else {
       const uint16_t half = (i < 2 ? bits.x : bits.y) >> 16 * (i % 2);
       return kStorage == Storage::kBf16 ? from_bf16(half) : Fp16::decode(half);
@@ -233,6 +235,8 @@ void multiply_by_dots(const Product& product, Context& context) {
       return launch_dots<Storage::kBf16>(product, context);
     case Storage::kFp8:
       return launch_dots<Storage::kFp8>(product, context);
+    case Storage::kInt4:
+      return launch_dots<Storage::kInt4>(product, context);
     default:
       return launch_dots<Storage::kFp4>(product, context);
   }

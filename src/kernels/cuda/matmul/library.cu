@@ -61,11 +61,11 @@ struct UnpackSlab {
     const StoredMatrix& matrix = product.weight;
     const auto units = static_cast<int>(matrix.cols / kUnitCols);
     const auto* codes = reinterpret_cast<const uint2*>(matrix.values) + row * units;
-    const int64_t first_scale = row / kFp8Block * ceil_div(matrix.cols, kFp8Block);
 #pragma unroll 4
     for (int unit = threadIdx.x; unit < units; unit += kThreads) {
       const uint2 words = __ldg(codes + unit);
-      const float scale = Fp8Operands::scale(matrix, first_scale + unit / (kFp8Block / kUnitCols));
+      const float scale =
+          Fp8Operands::scale(matrix, fp8_scale_index(matrix, row, unit * kUnitCols));
       const uint4 pairs = Fp8Operands::unpack({{{words.x, words.y}}}, 0, 0);
       InputUnit values;
 #pragma unroll

@@ -53,7 +53,10 @@ bool loads_vectors(const Product& product) {
 
 bool suits_tensor_cores(const Product& product, const Target& target) {
   const Storage storage = product.weight.storage;
-  const bool quantized = storage == Storage::kFp8 || storage == Storage::kFp4;
+  const bool quantized =
+      has_four_bits(storage) ||
+      (storage == Storage::kFp8 &&
+       (!product.has_fine_scales() || product.weight.scale_storage == Storage::kE8m0));
   return target.fast() && (storage == Storage::kBf16 || (quantized && !product.float32)) &&
          loads_vectors(product) &&
          storage_bytes(storage, product.weight.cols) % kStreamBytes == 0 &&
@@ -122,6 +125,8 @@ void run(const ops::ExpertMatmul& op, Context& context) {
     multiply_in_float32(product, context);
   } else if (op.out.rows <= kFewChoices) {
     multiply_few_rows(product, context);
+  } else if (product.has_fine_scales()) {  // no release has such experts
+    multiply_in_float32(product, context);
   } else {
     multiply_sorted_choices(product, context);
   }

@@ -20,7 +20,7 @@ inline constexpr int kTileTokens = 8;
 // A lane's part of a slice.
 struct Slice {
   uint4 rows[2];
-  uint32_t scales[2];  // of FP4: each row's four
+  uint32_t scales[2];  // of each row, the stored scale of the lane's own bytes, if it has one
 };
 
 __device__ inline uint32_t word_of(const uint4& words, int index) {
@@ -29,11 +29,13 @@ __device__ inline uint32_t word_of(const uint4& words, int index) {
 
 // Each format says how many units a lane has in a row of a slice, how it unpacks one into four
 // pairs of bf16, and which columns those are. x is multiplied by kInputFactor, and sums by
-// kSumFactor.
+// kSumFactor. If lanes have scales of their own, kSliceScaleBytes of them go with a row of a slice,
+// and kScaleRows rows share them.
 
 struct Bf16Operands {
   static constexpr Storage kStorage = Storage::kBf16;
   static constexpr int kUnits = 1;
+  static constexpr int kSliceScaleBytes = 0;
   static constexpr float kInputFactor = 1, kSumFactor = 1;
 
   static constexpr int column(int pair, int half) { return 2 * pair + half; }
@@ -48,6 +50,7 @@ struct Bf16Operands {
 struct Fp8Operands {
   static constexpr Storage kStorage = Storage::kFp8;
   static constexpr int kUnits = 2;
+  static constexpr int kSliceScaleBytes = 0;
   static constexpr float kInputFactor = 0x1p80F, kSumFactor = 0x1p40F;
 
   static constexpr int column(int pair, int half) { return pair / 2 * 4 + pair % 2 + 2 * half; }
@@ -72,18 +75,31 @@ struct Fp8Operands {
   }
 };
 
+// FP8 with an E8M0 scale for each 32 × 32, which is applied at once, as for FP4 below.
+struct FineFp8Operands : Fp8Operands {
+  static constexpr int kSliceScaleBytes = 2, kScaleRows = kFineFp8Block;
+  static constexpr float kInputFactor = 1, kSumFactor = 0x1p32F;
+
+  __device__ static uint4 unpack(const Slice& slice, int row, int unit) {
+    const uint32_t scales = min(slice.scales[row] + (120 - 32), 255U) * 0x00800080;
+    const auto scaled = [&](uint32_t pair) { return fma_bf16(pair, scales, 0x80008000); };
+    const uint4 tiny = Fp8Operands::unpack(slice, row, unit);
+    return {scaled(tiny.x), scaled(tiny.y), scaled(tiny.z), scaled(tiny.w)};
+  }
+};
+
 // Likewise, a code's 3 bits are its value over 2^126. A lane's 32 codes share a scale. That is
 // applied at once, with as much of the 2^126 as leaves room for scales up to 2^33.
 struct Fp4Operands {
   static constexpr Storage kStorage = Storage::kFp4;
   static constexpr int kUnits = 4;
+  static constexpr int kSliceScaleBytes = 4, kScaleRows = 1;
   static constexpr float kInputFactor = 1, kSumFactor = 0x1p32F;
 
   static constexpr int column(int pair, int half) { return pair + 4 * half; }
 
   __device__ static uint4 unpack(const Slice& slice, int row, int unit) {
-    const uint32_t exponent = __byte_perm(slice.scales[row], 0, 0x4440 + threadIdx.x % 4);
-    const uint32_t scales = min(exponent + (126 - 32), 255U) * 0x00800080;
+    const uint32_t scales = min(slice.scales[row] + (126 - 32), 255U) * 0x00800080;
     const auto pair = [&](uint32_t codes, uint32_t two_shifts) {
       // One copy of each code gives the sign, and the other the size.
       return fma_bf16(codes * two_shifts & 0x81C081C0, scales, 0x80008000);
@@ -95,14 +111,41 @@ struct Fp4Operands {
   }
 };
 
+// A code at the bottom of the fraction of 128 adds itself to it. The scaled weight is rounded to
+// bf16.
+struct Int4Operands : Fp4Operands {
+  static constexpr Storage kStorage = Storage::kInt4;
+  static constexpr int kSliceScaleBytes = 8;
+  static constexpr float kSumFactor = 1;
+
+  __device__ static uint4 unpack(const Slice& slice, int row, int unit) {
+    constexpr uint32_t kOnes = 0x3F803F80, k128 = 0x43004300, kMinus136 = 0xC308C308;
+    const uint32_t codes = word_of(slice.rows[row], unit);
+    const auto pair = [&](int shift) {
+      return fma_bf16(fma_bf16((codes >> shift & 0x000F000F) | k128, kOnes, kMinus136),
+                      slice.scales[row] * 0x10001, 0x80008000);
+    };
+    return {pair(0), pair(4), pair(8), pair(12)};
+  }
+};
+
+// From the scales of one row of a slice.
+template <class Operands>
+__device__ uint32_t own_scale(const uint8_t* scales) {
+  const unsigned quarter = threadIdx.x % 4;
+  if (Operands::kSliceScaleBytes == 8) return reinterpret_cast<const uint16_t*>(scales)[quarter];
+  return scales[quarter * Operands::kSliceScaleBytes / 4];
+}
+
 template <class Operands>
 inline constexpr int kSliceCols = 4 * kUnitCols* Operands::kUnits;
 
-// Calls use(Operands{}) for a storage.
+// Calls use(Operands{}) for a storage that experts may have.
 template <class Use>
 void with_operands(Storage storage, const Use& use) {
   if (storage == Storage::kBf16) return use(Bf16Operands{});
   if (storage == Storage::kFp8) return use(Fp8Operands{});
+  if (storage == Storage::kInt4) return use(Int4Operands{});
   return use(Fp4Operands{});
 }
 

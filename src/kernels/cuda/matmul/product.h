@@ -31,6 +31,8 @@ struct Product {
     return first_row + int64_t{group} * group_rows;
   }
 
+  constexpr bool has_fine_scales() const { return weight.block.cols == kFineFp8Block; }
+
   LONGSKIM_ANYWHERE bool has_aligned_weights() const {
     const auto values = reinterpret_cast<uintptr_t>(weight.values);
     return experts || (values | reinterpret_cast<uintptr_t>(weight.scales)) % 16 == 0;
@@ -68,7 +70,7 @@ int64_t library_workspace_bytes(const Product& product);
 void multiply_by_dots(const Product& product, Context& context);
 void multiply_by_columns(const Product& product, Context& context);  // transposed, BF16 or FP8
 
-// On tensor cores, with BF16, FP8 or FP4 weights whose rows are a multiple of kStreamBytes long.
+// On tensor cores, with BF16, FP8 or 4-bit weights whose rows are a multiple of kStreamBytes long.
 inline constexpr int kStreamBytes = 128;
 inline constexpr int kTileRows = 16;  // `rows`, `first_row` and `group_rows` are multiples of this
 void multiply_few_rows(const Product& product, Context& context);

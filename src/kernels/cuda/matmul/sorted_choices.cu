@@ -134,13 +134,14 @@ struct MultiplyBatches {
   static constexpr int kBlocksPerSm = Operands::kStorage == Storage::kFp8 ? 1 : 2;
   static constexpr int kWarpTiles = 2;
   static constexpr int kBlockRows = kThreads / kWarp * kWarpTiles * kTileRows;
-  static constexpr int kStages = Operands::kStorage == Storage::kFp4 ? 3 : 4;
+  static constexpr int kStages = has_four_bits(Operands::kStorage) ? 3 : 4;
+  static constexpr int kScaleBytes = Operands::kSliceScaleBytes;
   static_assert(kThreads == kBlockRows && kThreads >= 4 * kBatchTokens);
 
   struct Stage {
     uint4 weights[kBlockRows][4];
     uint4 x[Operands::kUnits][kBatchTokens][4];
-    uint32_t scales[Operands::kStorage == Storage::kFp4 ? kBlockRows : 4];
+    alignas(16) uint8_t scales[kScaleBytes > 0 ? kBlockRows : 1][std::max(kScaleBytes, 1)];
   };
   struct Shared {
     Stage stages[kStages];
@@ -158,8 +159,9 @@ struct MultiplyBatches {
     for (int i = 0; i < 2 * kWarpTiles; ++i) {
       const int row = warp_index() * kWarpTiles * kTileRows + 8 * i + lane_index() / 4;
       slices[i / 2].rows[i % 2] = stage.weights[row][lane_index() % 4];
-      if constexpr (Operands::kStorage == Storage::kFp4)
-        slices[i / 2].scales[i % 2] = stage.scales[row];
+      if constexpr (kScaleBytes > 0) {
+        slices[i / 2].scales[i % 2] = own_scale<Operands>(stage.scales[row]);
+      }
     }
 #pragma unroll
     for (int unit = 0; unit < Operands::kUnits; ++unit) {
@@ -224,9 +226,11 @@ struct MultiplyBatches {
         if (first_row + row + line > last_row) break;
         copy_async<16>(&stage.weights[row + line][quarter], values + 4 * (row * slices + slice));
       }
-      if (Operands::kStorage == Storage::kFp4 && first_row + threadIdx.x <= last_row) {
-        copy_async<4>(&stage.scales[threadIdx.x],
-                      matrix.scales + 4 * ((first_row + threadIdx.x) * slices + slice));
+      if constexpr (kScaleBytes > 0) {
+        if (const unsigned row = first_row + threadIdx.x; row <= last_row) {
+          copy_async<kScaleBytes>(stage.scales[threadIdx.x],
+                                  matrix.scales + kScaleBytes * (row * slices + slice));
+        }
       }
       if (line >= kTokenTiles * kTileTokens) return;
 #pragma unroll

@@ -6,6 +6,7 @@
 
 #include "kernels/cuda/select/ranker.cuh"
 #include "kernels/cuda/select/select.h"
+#include "kernels/ranges.h"
 #include "kernels/reference/scalars.h"
 
 namespace longskim::cuda {
@@ -34,9 +35,11 @@ struct RowTile {
     return {};
   }
 
-  __device__ int visible(const Log& keys, int row) const {
+  // From here on, the blocks or places in a pool that a Select may rank count as its keys.
+  __device__ int visible(const ops::Select& op, int row) const {
     if (row >= count) return 0;
-    return static_cast<int>((chunk->position + (first - chunk->first_row) + row + 1) / keys.stride);
+    const int64_t tokens = chunk->position + (first - chunk->first_row) + row + 1;
+    return static_cast<int>(access::ranked_count(op, tokens / op.keys.stride));
   }
 };
 
@@ -56,11 +59,11 @@ class Collector {
 
   // Says how far the rows see, and returns the number of tiles of keys that this block must score.
   // If that is none, the block has nothing more to do.
-  static __device__ int begin(const Candidates& candidates, const Log& keys, const RowTile& rows,
-                              Shared& shared) {
-    const int visible = rows.visible(keys, rows.count - 1);
+  static __device__ int begin(const Candidates& candidates, const ops::Select& op,
+                              const RowTile& rows, Shared& shared) {
+    const int visible = rows.visible(op, rows.count - 1);
     if (const int row = static_cast<int>(threadIdx.x); row < kRows) {
-      const int seen = kRows == 1 ? visible : rows.visible(keys, row);
+      const int seen = kRows == 1 ? visible : rows.visible(op, row);
       shared.cuts[row] = kLowestCut;
       shared.sizes[row] = 0;
       shared.visible[row] = seen;

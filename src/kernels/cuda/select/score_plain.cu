@@ -35,18 +35,29 @@ struct ScorePlain {
 
   __device__ void operator()() const {
     const RowTile row = RowTile::single(op.batch, blockIdx.x);
-    const int tiles = Lists::begin(candidates, op.keys, row, shared<Shared>());
+    const int tiles = Lists::begin(candidates, op, row, shared<Shared>());
     if (tiles == 0) return;
     __syncthreads();
-    const int visible = row.visible(op.keys, 0);
+    const int visible = row.visible(op, 0);
     Lists lists(candidates, row, shared<Shared>(), 0, kAllLanes);
     for (int tile = 0; tile < tiles; ++tile) {
       if (lists.end_tile()) lists.prune();
       const int key = Lists::first_key(candidates, tile) + static_cast<int>(threadIdx.x);
-      const float scored = key < visible ? score(access::log_row(op.keys, *row.chunk, 0, key)) : 0;
-      lists.offer({scored}, key, 0);
+      lists.offer({key < visible ? score_ranked(*row.chunk, key, visible) : 0}, key, 0);
     }
     lists.finish();
+  }
+
+  __device__ float score_ranked(const ChunkInfo& chunk, int index, int count) const {
+    const int keys = access::ranks_blocks(op) ? static_cast<int>(op.block) : 1;
+    if (keys > 1 && index + 1 == count) return INFINITY;
+    const int first = op.pool ? access::key_in_pool(op, blockIdx.x, index) : index * keys;
+    float best = score(access::log_row(op.keys, chunk, 0, first));
+#pragma unroll 1
+    for (int key = first + 1; key < first + keys; ++key) {
+      best = fmaxf(best, score(access::log_row(op.keys, chunk, 0, key)));
+    }
+    return best;
   }
 
   __device__ float score(const uint8_t* key) const {
@@ -89,7 +100,24 @@ struct ScorePlain {
   }
 };
 
+struct KeysOfPlaces {
+  static constexpr int kThreads = 256;
+
+  ops::Select op;
+
+  __device__ void operator()() const {
+    int32_t* out = access::row_of<int32_t>(op.out, blockIdx.x);
+    for (int i = static_cast<int>(threadIdx.x); i < op.out.cols && out[i] >= 0; i += kThreads) {
+      out[i] = access::key_in_pool(op, blockIdx.x, out[i]);
+    }
+  }
+};
+
 }  // namespace
+
+void find_keys_in_pool(const ops::Select& op, Context& context) {
+  launch(context, KeysOfPlaces{op}, op.out.rows);
+}
 
 void score_plain(const ops::Select& op, const Candidates& candidates, Context& context) {
   ops::Select rounded = op;

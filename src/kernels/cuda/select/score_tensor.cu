@@ -63,9 +63,9 @@ struct Score {
     const RowTile rows = kRows > 1 ? RowTile::numbered(op.batch, blockIdx.x, kRows)
                                    : RowTile::single(op.batch, blockIdx.x);
     if (rows.count == 0) return;
-    const int tiles = Lists::begin(candidates, op.keys, rows, memory.lists);
+    const int tiles = Lists::begin(candidates, op, rows, memory.lists);
     if (tiles == 0) return;
-    const int visible = rows.visible(op.keys, rows.count - 1);
+    const int visible = rows.visible(op, rows.count - 1);
 
     // Each lane looks up the warp's run in one of 32 tiles, so that few copies wait for an address.
     uint64_t run_addresses = 0;
@@ -168,7 +168,8 @@ bool suits_tensor_cores(const ops::Select& op) {
   const RowFormat& format = op.keys.format;
   const int64_t heads = op.head_weights.cols;
   const auto offsets = static_cast<int64_t>(op.queries.address) | op.queries.pitch | op.keys.offset;
-  return (format.encoding == RowEncoding::kInt8 || format.encoding == RowEncoding::kFp4) &&
+  return op.block == 1 && !op.pool &&
+         (format.encoding == RowEncoding::kInt8 || format.encoding == RowEncoding::kFp4) &&
          format.width == kTensorKeyWidth && (heads == 32 || heads == 64) &&
          op.keys.rows_per_page % kRunKeys == 0 && offsets % 16 == 0;
 }

@@ -66,6 +66,7 @@ void run(const ops::Select& op, Context& context) {
   }
   context.stage = Stage::kSelect;
   merge_candidates(candidates, op.out, context);
+  if (op.pool) find_keys_in_pool(op, context);
 }
 
 }  // namespace longskim::cuda

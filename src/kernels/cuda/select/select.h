@@ -58,6 +58,9 @@ inline constexpr int kScoringBlocksPerSm = 2;
 // score_plain.cu: any shape, one row to a block.
 void score_plain(const ops::Select& op, const Candidates& candidates, Context& context);
 
+// Turns a selection of places in a pool into one of keys.
+void find_keys_in_pool(const ops::Select& op, Context& context);
+
 // score_tensor.cu: 32 or 64 heads of kTensorKeyWidth against int8 or FP4 keys. A block's tile is
 // one row, or as many rows of one chunk as have kWarpHeads or kWideBlockHeads heads.
 inline constexpr int kTensorKeyWidth = 128;

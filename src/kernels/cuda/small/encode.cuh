@@ -77,6 +77,17 @@ __device__ void encode_row(const RowFormat& format, const Team& team, const floa
     });
   }
 
+  if (encoding == RowEncoding::kFineFp4) {
+    return sweep(0, width, [&](int col, int left, const Pack<kPack>& values) {
+      const uint8_t code =
+          reference::fine_fp4_scale(warp_max<kFineFp4Run / kPack>(largest_of(values)));
+      if (left <= 0) return;
+      if (col % kFineFp4Run == 0) row[width / 2 + col / kFineFp4Run] = code;
+      const float scale = Fp8::decode(code);
+      store_codes<4>(row + col / 2, left, [&](int i) { return Fp4::encode(values[i] / scale); });
+    });
+  }
+
   float largest = 0;
   sweep(0, width, [&](int /*col*/, int /*left*/, const Pack<kPack>& values) {
     largest = fmaxf(largest, largest_of(values));

@@ -49,6 +49,15 @@ __device__ void run(const ops::PickRows& op, const Tile& tile) {
 }
 
 template <int N>
+__device__ void run(const ops::Previous& op, const Tile& tile) {
+  fill_rows(op.out, tile, [&](int64_t row) {
+    const access::Token token(op.batch, row);
+    return token.position == 0 ? nullptr
+                               : access::history_row(op.history, token.chunk, token.position - 1);
+  });
+}
+
+template <int N>
 __device__ void run(const ops::Remember& op, const Tile& tile) {
   const Carry& ring = op.history.ring;
   const int64_t bytes = encoded_bytes(ring.format);

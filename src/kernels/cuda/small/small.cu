@@ -5,6 +5,7 @@
 #include "kernels/cuda/small/encode.cuh"
 #include "kernels/cuda/small/gates.cuh"
 #include "kernels/cuda/small/moves.cuh"
+#include "kernels/cuda/small/ngrams.cuh"
 #include "kernels/cuda/small/routing.cuh"
 #include "kernels/cuda/small/rows.cuh"
 #include "kernels/cuda/small/sequence.cuh"

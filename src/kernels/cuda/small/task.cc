@@ -48,6 +48,14 @@ Tasks resolve(const ops::Pool& op, const Context& context) {
   return {Pool{op, context.vector(op.position_bias)}};
 }
 
+Tasks resolve(const ops::NgramRows& op, const Context& context) {
+  return {NgramRows{op, {context.matrix(op.classes).values, context.matrix(op.hashing).values}}};
+}
+
+Tasks resolve(const ops::AddMemory& op, const Context& context) {
+  return {AddMemory{op, context.vector(op.x_gains), context.vector(op.key_gains)}};
+}
+
 bool packs(int64_t count) { return count % kPack == 0; }
 bool packs(const void* values) { return reinterpret_cast<uintptr_t>(values) % (4 * kPack) == 0; }
 bool packs(const Tensor& tensor) {
@@ -77,6 +85,7 @@ Shape by_rows(const Tensor& tensor, int64_t threads) {
 Shape shape(const ops::Clear& op) { return by_bytes(op.out.rows, op.out.row_bytes()); }
 Shape shape(const ops::Copy& op) { return by_bytes(op.out.rows, op.out.row_bytes()); }
 Shape shape(const ops::PickRows& op) { return by_bytes(op.out.rows, op.out.row_bytes()); }
+Shape shape(const ops::Previous& op) { return by_bytes(op.out.rows, op.out.row_bytes()); }
 Shape shape(const ops::Remember& op) {
   return by_bytes(op.history.fresh.rows, encoded_bytes(op.history.ring.format));
 }
@@ -114,6 +123,8 @@ Shape shape(const Pool& op) {
   return shape;
 }
 
+Shape shape(const NgramRows& op) { return by_rows(op.out, op.out.cols); }
+Shape shape(const AddMemory& op) { return by_packs(op.x, op.found.cols - op.x.cols); }
 Shape shape(const ops::Softmax& op) { return by_rows(op.x, op.x.cols); }
 Shape shape(const ReadGates& op) { return by_rows(op.out, op.out.cols); }
 Shape shape(const WriteGates& op) { return by_rows(op.out, 32); }

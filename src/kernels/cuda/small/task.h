@@ -2,7 +2,7 @@
 #pragma once
 
 #include "kernels/cuda/context.h"
-#include "kernels/ops.h"
+#include "kernels/reference/ngrams.h"
 
 namespace longskim::cuda::small {
 
@@ -48,10 +48,19 @@ struct Pool : ops::Pool {
   const float* biases;
 };
 
-using Task = std::variant<ops::Clear, ops::Copy, ops::PickRows, Lookup, Norm, ops::Add, ops::Glu,
-                          ops::Mix, ops::Softmax, ReadGates, WriteGates, Angles, ops::Rotate,
-                          ops::Hadamard, ops::ScoreExperts, ChooseExperts, ops::ShareExperts,
-                          ops::Encode, ops::Append, ops::Remember, ShortConvolution, Decay, Pool>;
+struct NgramRows : ops::NgramRows {
+  reference::NgramTables tables;
+};
+
+struct AddMemory : ops::AddMemory {
+  const float *x_weights, *key_weights;
+};
+
+using Task =
+    std::variant<ops::Clear, ops::Copy, ops::PickRows, Lookup, Norm, ops::Add, ops::Glu, ops::Mix,
+                 ops::Softmax, ReadGates, WriteGates, Angles, ops::Rotate, ops::Hadamard,
+                 ops::ScoreExperts, ChooseExperts, ops::ShareExperts, ops::Encode, ops::Append,
+                 ops::Remember, ShortConvolution, Decay, Pool, ops::Previous, NgramRows, AddMemory>;
 
 // Threads move this many values at once, where addresses and widths allow it.
 inline constexpr int kPack = 4;
