@@ -7,8 +7,7 @@ file(GLOB_RECURSE apart CONFIGURE_DEPENDS
      src/kernels/cuda/*.cu
      src/kernels/cuda/select/select.cc
      src/models/*.cc
-     src/text/chat/raw.cc
-     src/text/chat/smollm2.cc)
+     src/text/chat/formats/*.cc)
 
 # A source's properties belong to the directory that builds it.
 function(keep_apart directory)

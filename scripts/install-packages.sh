@@ -5,7 +5,7 @@ set -euo pipefail
 case "${1:-}" in
   build) packages=(g++ cmake ninja-build pkg-config ca-certificates libcli11-dev libcurl4-openssl-dev
                    libedit-dev libfmt-dev libgit2-dev libgmock-dev libhwloc-dev libicu-dev libssl-dev
-                   libbenchmark-dev nlohmann-json3-dev) ;;
+                   libbenchmark-dev libboost-dev libxxhash-dev nlohmann-json3-dev) ;;
   python) packages=(python3-venv git) ;;
   lint) packages=(clang-format-14 clang-tidy-14) ;;
   arm) packages=(g++-aarch64-linux-gnu qemu-user googletest libfmt-dev) ;;
