@@ -11,6 +11,7 @@ SLOW_UNDER_SANITIZERS := Golden.*_reference|SameBits.*(_exact|v4_pro|kimi_k3_[an
 PYTHON := .venv/bin/python
 
 .PHONY: all demo programs test lint format sanitize check-all clean configure venv oracles linters
+.PHONY: gpu-programs gpu-check
 
 all: configure
 	cmake --build --preset release -j $(JOBS) --target longskim
@@ -54,6 +55,13 @@ check-all:
 	build/threads/tests/base_test --gtest_brief=1
 	build/threads/tests/kernels_test --gtest_brief=1
 	scripts/test-neon.sh --gtest_brief=1
+
+# For a machine with no compiler, copy this checkout there with build/gpu-check in it.
+gpu-programs: programs
+	scripts/gather-gpu-programs.sh
+
+gpu-check: $(if $(wildcard build/gpu-check),,gpu-programs)
+	scripts/gpu-check.sh
 
 # PyTorch and transformers, which some tests compare against. They are gigabytes, so `make test`
 # skips those tests until this has been run.

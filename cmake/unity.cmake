@@ -3,7 +3,6 @@
 #
 # Private names then meet. Where two clash, rename one, or list its file here.
 file(GLOB_RECURSE apart CONFIGURE_DEPENDS
-     src/cli/logits.cc
      src/kernels/cuda/*.cu
      src/kernels/cuda/select/select.cc
      src/models/*.cc

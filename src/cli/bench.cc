@@ -11,7 +11,7 @@
 namespace longskim {
 namespace {
 
-struct Arguments {
+struct BenchArguments {
   ModelFlags model;
   BenchOptions bench{.depths = {0}};
   int64_t sequences = 1;
@@ -25,7 +25,7 @@ Json to_json(const StageTimes& times) {
   return stages;
 }
 
-void print_json(const BenchReport& report, const Arguments& arguments) {
+void print_json(const BenchReport& report, const BenchArguments& arguments) {
   Json rows = Json::array();
   for (const BenchRow& row : report.rows) {
     rows.push_back({{"depth", row.depth},
@@ -59,7 +59,7 @@ void print_stages(const BenchReport& report, const char* phase, StageTimes Bench
   fmt::print("\n");
 }
 
-void print_table(const BenchReport& report, const Arguments& arguments) {
+void print_table(const BenchReport& report, const BenchArguments& arguments) {
   fmt::print("{}: {}\n\n", processor_name(), report.kernels);
   fmt::print("{:>8} {:>14} {:>14} {:>12}\n", "depth", "prefill tok/s", "decode tok/s",
              "peak memory");
@@ -76,7 +76,7 @@ void print_table(const BenchReport& report, const Arguments& arguments) {
 }  // namespace
 
 Action declare_bench(Flags& flags) {
-  const auto arguments = std::make_shared<Arguments>();
+  const auto arguments = std::make_shared<BenchArguments>();
   arguments->model.declare(flags);
   BenchOptions& bench = arguments->bench;
   flags.sizes("--depth", bench.depths, 0, Model::kMaxContext,

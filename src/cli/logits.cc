@@ -10,7 +10,7 @@
 namespace longskim {
 namespace {
 
-struct Arguments {
+struct LogitsArguments {
   ModelFlags model;
   std::string ids;
   std::string out;
@@ -39,7 +39,7 @@ std::vector<TokenId> read_ids(const std::string& path) {
   return ids;
 }
 
-int write_logits(const Arguments& arguments) {
+int write_logits(const LogitsArguments& arguments) {
   const std::vector<TokenId> ids = read_ids(arguments.ids);
   const int64_t count = std::ssize(ids);
   EngineOptions options = arguments.model.engine_options();
@@ -76,7 +76,7 @@ int write_logits(const Arguments& arguments) {
 }  // namespace
 
 Action declare_logits(Flags& flags) {
-  const auto arguments = std::make_shared<Arguments>();
+  const auto arguments = std::make_shared<LogitsArguments>();
   arguments->model.declare(flags);
   flags.required("--ids", arguments->ids, "A safetensors file that holds input_ids");
   flags.required("--out", arguments->out, "The safetensors file to write: logits, a row a token");

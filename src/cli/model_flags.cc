@@ -1,6 +1,18 @@
 #include "cli/model_flags.h"
 
+#include "analysis/device_check.h"
+#include "base/interrupt.h"
+
 namespace longskim {
+namespace {
+
+void check_device(Precision precision) try { check_gpus(precision); } catch (const Interrupted&) {
+  throw;
+} catch (const Error& error) {
+  throw BadInput("--device cuda: {}", error.what());
+}
+
+}  // namespace
 
 void ModelFlags::declare(Flags& flags) {
   flags.required("MODEL", model_, "A folder, or a hub name with an optional @revision");
@@ -36,6 +48,7 @@ EngineOptions ModelFlags::engine_options() const {
   options.step.rows = chunk_.value_or(options.step.rows);
   options.step_may_grow = !chunk_;
   if (draft_ > 0) options.step.tentative_rows = options.step.logit_rows = draft_ + 1;
+  if (options.device == DeviceChoice::kCuda) check_device(options.precision);
   return options;
 }
 

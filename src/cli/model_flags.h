@@ -15,6 +15,8 @@ class ModelFlags {
 
   // Downloads the model if need be.
   std::filesystem::path folder() const;
+
+  // With --device cuda, first checks the GPUs against the CPU.
   EngineOptions engine_options() const;
 
  private:

@@ -15,7 +15,7 @@
 namespace longskim {
 namespace {
 
-struct Options {
+struct RenderArguments {
   std::string model;
   std::optional<std::string> chat_format;
 };
@@ -26,7 +26,7 @@ ChatRequest read_request() {
   return read_chat_request(JsonValue::parse(input.text, "standard input"));
 }
 
-int render(const Options& options) {
+int render(const RenderArguments& options) {
   if (isatty(STDIN_FILENO)) {
     throw BadInput("expected a chat-completions request on standard input. Add < request.json.");
   }
@@ -44,7 +44,7 @@ int render(const Options& options) {
 }  // namespace
 
 Action declare_render(Flags& flags) {
-  auto options = std::make_shared<Options>();
+  auto options = std::make_shared<RenderArguments>();
   flags.required("MODEL", options->model, "A folder, or a hub name with an optional @revision");
   flags.text("--chat-format", options->chat_format,
              fmt::format("Override the model's format: {}", fmt::join(chat_format_names(), ", ")));

@@ -15,7 +15,7 @@
 namespace longskim {
 namespace {
 
-struct Arguments {
+struct RunArguments {
   ModelFlags model;
   std::optional<std::string> prompt, system, effort;
   std::vector<std::string> paths;
@@ -29,7 +29,7 @@ std::string decoded(std::string_view bytes, std::string_view name) {
 }
 
 // What was piped in, unless `-f -` asks for it by name.
-std::string piped_text(const Arguments& arguments) {
+std::string piped_text(const RunArguments& arguments) {
   if (isatty(STDIN_FILENO) || std::ranges::count(arguments.paths, "-") > 0) return "";
   if (!input_arrives_within(2000) && !interrupt_requested()) {
     notice("waiting for standard input. If there is none, add </dev/null.");
@@ -63,7 +63,7 @@ void chat(Conversation& conversation, std::vector<Document> documents) {
   fmt::print(stderr, "\n");
 }
 
-int run(const Arguments& arguments) {
+int run(const RunArguments& arguments) {
   Chat opening;
   if (arguments.effort) opening.effort = parse_effort(*arguments.effort);
   if (arguments.system)
@@ -94,7 +94,7 @@ int run(const Arguments& arguments) {
 }  // namespace
 
 Action declare_run(Flags& flags) {
-  const auto arguments = std::make_shared<Arguments>();
+  const auto arguments = std::make_shared<RunArguments>();
   ConversationOptions& conversation = arguments->conversation;
   arguments->model.declare(flags);
   flags.text("PROMPT", arguments->prompt, "The question. Without one, piped text is the question");

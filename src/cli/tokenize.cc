@@ -12,7 +12,7 @@
 namespace longskim {
 namespace {
 
-struct Options {
+struct TokenizeArguments {
   std::string model;
   bool json = false;
   bool chat = false;
@@ -36,7 +36,7 @@ std::vector<Message> parse_messages(std::string_view input) {
   return messages;
 }
 
-Prompt read_prompt(const Options& options, const std::filesystem::path& folder) {
+Prompt read_prompt(const TokenizeArguments& options, const std::filesystem::path& folder) {
   if (!options.chat) return std::move(Prompt().text(read_standard_input()));
   const std::unique_ptr<ChatFormat> format = load_chat_format(folder, options.chat_format);
   Chat chat;
@@ -45,7 +45,7 @@ Prompt read_prompt(const Options& options, const std::filesystem::path& folder) 
   return format->render(chat);
 }
 
-int tokenize(const Options& options) {
+int tokenize(const TokenizeArguments& options) {
   if (!options.chat && (options.chat_format || options.effort)) {
     throw BadInput("--chat-format and --effort apply to messages. Add --chat.");
   }
@@ -65,7 +65,7 @@ int tokenize(const Options& options) {
 }  // namespace
 
 Action declare_tokenize(Flags& flags) {
-  auto options = std::make_shared<Options>();
+  auto options = std::make_shared<TokenizeArguments>();
   flags.required("MODEL", options->model, "A folder, or a hub name with an optional @revision");
   flags.toggle("--json", options->json, "Print the count, the ids and any warnings as JSON");
   flags.toggle("--chat", options->chat, "Read a JSON list of messages, and tokenize their prompt");

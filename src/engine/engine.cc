@@ -47,22 +47,26 @@ EngineOptions Engine::settle(EngineOptions options) const {
 
 void Engine::install() {
   const InstallOrder order{*model_, weights_, options_, budget_};
-  std::string why = "as --device says";
-  if (options_.device != DeviceChoice::kCpu) {
+  if (options_.device == DeviceChoice::kCuda) {
     try {
       installation_ = install_on_gpus(order);
-      if (options_.device == DeviceChoice::kAuto) why = "as a GPU was found";
     } catch (const Interrupted&) {
       throw;
     } catch (const Error& error) {
-      if (options_.device == DeviceChoice::kCuda) throw BadInput("--device cuda: {}", error.what());
-      why = fmt::format("as {}", error.what());
+      throw BadInput("--device cuda: {}", error.what());
     }
+    announcement_ = fmt::format(
+        "running on {}, as --device says. The CUDA path has not yet been run on hardware by its "
+        "authors.",
+        description());
+    return;
   }
-  const bool on_cpu = !installation_;
-  if (on_cpu) installation_ = install_on_cpu(order);
-  announcement_ = fmt::format("running on {}, {}",
-                              on_cpu ? "the CPU (" + description() + ")" : description(), why);
+  installation_ = install_on_cpu(order);
+  announcement_ = fmt::format(
+      "running on the CPU ({}), as {}", description(),
+      options_.device == DeviceChoice::kCpu
+          ? "--device says"
+          : "only --device cuda picks a GPU: that path has not yet been run on hardware");
 }
 
 void Engine::announce_device() {

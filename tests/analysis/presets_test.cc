@@ -1,6 +1,11 @@
 #include "models/presets.h"
 
+#include <fmt/format.h>
+
+#include <fstream>
 #include <map>
+#include <regex>
+#include <set>
 
 #include "analysis/random_tensors.h"
 #include "analysis/synth.h"
@@ -114,6 +119,33 @@ TEST(Presets, SlicesFitAndSearchAsMuchAsTheWholeModel) {
                 1, 0.1)
         << name;
   }
+}
+
+// This revision differs from the preset in its draft layers.
+TEST(Releases, TheLaterV4FlashHasTheListedTensors) {
+  const std::filesystem::path release = outside_data() / "models/deepseek-v4-flash-0731";
+  if (!exists(release)) GTEST_SKIP() << "there is no description of the release in " << release;
+  const auto pattern = [](const std::string& name) {
+    static const std::regex kIndex(R"(\.(\d+|\{\w+\})(?=\.))");
+    return std::regex_replace(name, kIndex, ".#");
+  };
+  std::set<std::string> listed;
+  std::ifstream table(release / "tensors.tsv");
+  for (std::string name, dtype, shape, rest; table >> name >> dtype >> shape;) {
+    std::getline(table, rest);
+    if (name.starts_with("mtp.") && name.find("confidence_head") == std::string::npos) {
+      listed.insert(fmt::format("{} {} {}", pattern(name), dtype, shape));
+    }
+  }
+  std::set<std::string> declared;
+  const auto model = make_model(read_model_config(release), Precision::kFast, Drafts::kWith);
+  for (const TensorEntry& entry : model->tensors().entries) {
+    if (!entry.name.starts_with("mtp.")) continue;
+    for (const NamedTensorHeader& t : released_tensors(entry)) {
+      declared.insert(fmt::format("{} {} {}", pattern(t.name), t.dtype, fmt::join(t.shape, "x")));
+    }
+  }
+  EXPECT_THAT(declared, testing::ContainerEq(listed));
 }
 
 TEST(Synth, ShardsHoldTheSameTensorsAsOneFile) {

@@ -5,6 +5,8 @@
 
 namespace longskim {
 
+inline const KernelSet kGpu{"cuda", Precision::kFast};
+
 // Runs in both precisions. Fails if no CUDA module finds a device.
 class OnGpu : public testing::TestWithParam<Precision> {
  protected:

@@ -8,7 +8,7 @@
 
 namespace longskim {
 
-class DeferringBackend final : public Backend {
+class DeferringBackend : public Backend {
  public:
   explicit DeferringBackend(std::unique_ptr<Backend> worker) : worker_(std::move(worker)) {}
 

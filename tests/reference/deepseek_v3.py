@@ -102,7 +102,9 @@ class DeepseekV3(Model):
 
     def output(self, ids: Tensor) -> Tensor:
         residual = self.w["model.embed_tokens.weight"][ids]
-        return self.norm("model.norm", self.run_layers(range(self.c["num_hidden_layers"]), residual))
+        return self.norm(
+            "model.norm", self.run_layers(range(self.c["num_hidden_layers"]), residual)
+        )
 
     def logits(self, ids: Tensor) -> Tensor:
         return self.linear("lm_head", self.output(ids))

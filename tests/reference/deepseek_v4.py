@@ -62,7 +62,9 @@ class DeepseekV4(Model):
     def ratio(self, layer: int) -> int:
         return self.c["compress_ratios"][layer] if layer < self.c["num_hidden_layers"] else 0
 
-    def history(self, layer: int, x: Tensor, latent: Tensor, omega: Tensor) -> tuple[Tensor, Tensor]:
+    def history(
+        self, layer: int, x: Tensor, latent: Tensor, omega: Tensor
+    ) -> tuple[Tensor, Tensor]:
         """The entries, and a mask of those that each token reads."""
         ratio = self.ratio(layer)
         entries = self.compress(f"layers.{layer}.attn.compressor.", x, ratio, omega)
@@ -150,7 +152,9 @@ class DeepseekV4(Model):
     def embed(self, ids: Tensor) -> Tensor:
         return self.w["embed.weight"][ids][:, None].repeat(1, self.c["hc_mult"], 1)
 
-    def layer(self, layer: int, ids: Tensor, state: Tensor, context: Tensor | None = None) -> Tensor:
+    def layer(
+        self, layer: int, ids: Tensor, state: Tensor, context: Tensor | None = None
+    ) -> Tensor:
         p = self.prefix(layer)
         attention = partial(self.attention, layer, context=context)
         state = self.connect(p + "hc_attn_", state, p + "attn_norm", attention)

@@ -45,7 +45,9 @@ class DeepseekV41(DeepseekV4):
         )
         return self.record(f"pool.{layer}", others | newest)[:, torch.arange(keys) // size]
 
-    def history(self, layer: int, x: Tensor, latent: Tensor, omega: Tensor) -> tuple[Tensor, Tensor]:
+    def history(
+        self, layer: int, x: Tensor, latent: Tensor, omega: Tensor
+    ) -> tuple[Tensor, Tensor]:
         c, p, t = self.c, f"layers.{layer}.attn.indexer.", torch.arange(len(x))
         if layer in c["kv_source_layer_ids"]:
             self.file(layer, x, omega)

@@ -12,7 +12,6 @@ from torch import Tensor
 from .checkpoint import Checkpoint
 from .formats import hadamard, round_bf16, round_fp8_run, round_int8_blocks, round_integers
 
-
 CHAINED_GUESSES = 3
 
 
@@ -100,7 +99,9 @@ class Model(ABC):
         return queries, round_integers(keys)
 
     def as_vendor_indexes(self, x: Tensor) -> Tensor:
-        return round_fp8_run(hadamard(F.pad(x, (0, 2 ** math.ceil(math.log2(x.shape[-1])) - x.shape[-1]))))
+        return round_fp8_run(
+            hadamard(F.pad(x, (0, 2 ** math.ceil(math.log2(x.shape[-1])) - x.shape[-1])))
+        )
 
     def index_scores(self, queries: Tensor, keys: Tensor, weights: Tensor) -> Tensor:
         if self.widths is Widths.VENDOR_INDEXER:
@@ -129,7 +130,7 @@ def margin(ranked: Tensor, k: int) -> Tensor:
 def chained_guesses(
     hidden: Tensor, ids: Tensor, position: int, layer: Callable[[Tensor, Tensor], Tensor]
 ) -> Tensor:
-    """layer(ids, the hidden state before each) gives a row for each. The first has zeros before it."""
+    """layer(ids, the hidden state before each) gives a row for each. Zeros precede the first."""
     before = torch.cat([torch.zeros_like(hidden[:1]), hidden[:position]])
     for _ in range(CHAINED_GUESSES):
         before = torch.cat([before, layer(ids[: len(before)], before)[-1:]])

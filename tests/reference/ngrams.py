@@ -25,7 +25,7 @@ def token_classes(folder: Path, vocabulary: int) -> list[int]:
             normalizers.Replace("\ue000", " "),
         ]
     )
-    numbers: dict[str, int] = {}
+    numbers: dict[str | None, int] = {}
     classes = []
     for token in range(tokenizer.get_vocab_size()):
         text = tokenizer.decode([token], skip_special_tokens=False)

@@ -1,19 +1,6 @@
 #include "support/files.h"
 
-#include <cstdlib>
-
 namespace longskim {
-
-TempFolder::TempFolder() {
-  std::string pattern = std::filesystem::temp_directory_path() / "longskim-test-XXXXXX";
-  LONGSKIM_CHECK(mkdtemp(pattern.data()) != nullptr);
-  path_ = pattern;
-}
-
-TempFolder::~TempFolder() {
-  std::error_code ignored;
-  std::filesystem::remove_all(path_, ignored);
-}
 
 std::filesystem::path repository_root() { return LONGSKIM_ROOT; }
 

@@ -1,41 +1,14 @@
-// Tiny models have odd widths, which the tensor-core kernels leave to the plain ones. These models
-// are small too, but their heads are as wide as the released ones. They read a prompt and then
-// decode, so that graphs and overlapped kernels are in use.
+// The narrow models read a prompt and then decode, so that graphs and overlapped kernels are in
+// use.
 #include <cmath>
 
+#include "analysis/narrow_models.h"
 #include "cuda/on_gpu.h"
 #include "engine/engine.h"
 #include "engine/tiny_model.h"
 
 namespace longskim {
 namespace {
-
-struct Variant {
-  const char* preset;
-  const char* patch;  // on the preset's slice
-};
-
-constexpr Variant kVariants[] = {
-    {"qwen3", R"({"num_hidden_layers": 2, "hidden_size": 256, "intermediate_size": 512,
-                  "num_attention_heads": 4, "num_key_value_heads": 2})"},
-    {"deepseek-v4-flash", R"({"hidden_size": 256, "q_lora_rank": 128, "o_lora_rank": 32,
-                              "index_topk": 64, "n_routed_experts": 16,
-                              "moe_intermediate_size": 128})"},
-    {"deepseek-v4.1-flash", R"({"text_config": {
-        "num_hidden_layers": 2, "hidden_size": 256, "q_lora_rank": 128, "o_lora_rank": 32,
-        "index_topk": 4, "candidate_topk_blocks": 5, "candidate_block_size": 2,
-        "n_routed_experts": 16, "moe_intermediate_size": 128}})"},
-    {"kimi-k2.6", R"({"text_config": {
-        "num_hidden_layers": 1, "hidden_size": 256, "q_lora_rank": 128, "num_attention_heads": 8,
-        "n_routed_experts": 16, "moe_intermediate_size": 256}})"},
-    {"deepseek-v3.2", R"({"num_hidden_layers": 1, "hidden_size": 256, "q_lora_rank": 128,
-                          "num_attention_heads": 64, "index_topk": 128, "n_routed_experts": 16,
-                          "num_experts_per_tok": 4, "moe_intermediate_size": 128})"},
-    {"kimi-k3.1-pro", R"({"text_config": {
-        "hidden_size": 256, "q_lora_rank": 128, "num_attention_heads": 32,
-        "linear_attn_config": {"num_heads": 2}, "dsa_config": {"index_topk": 128},
-        "num_experts": 16, "num_experts_per_token": 4, "moe_intermediate_size": 128,
-        "routed_expert_hidden_size": 128, "attn_res_block_size": 2}})"}};
 
 // Each top-k of a run, step by step in the order made.
 using Choices = std::vector<std::vector<std::vector<int32_t>>>;
@@ -86,12 +59,9 @@ class Follower final : public ChoiceWatcher {
   size_t next_ = 0;
 };
 
-class RealWidths : public testing::TestWithParam<Variant> {
+class RealWidths : public testing::TestWithParam<NarrowModel> {
  protected:
-  RealWidths() {
-    synthesize(preset_config(GetParam().preset, PresetSize::kSlice).patched(GetParam().patch), 1,
-               folder_.path());
-  }
+  RealWidths() { synthesize(GetParam().config(), 1, folder_.path()); }
 
   // The logits of every token.
   template <class Watcher>
@@ -152,7 +122,7 @@ TEST_P(RealWidths, FastIsRepeatableAndCloseToTheCpusExact) {
   EXPECT_LE(worst_error(run<Follower>(DeviceChoice::kCuda, Precision::kExact), exact), 1e-4);
 }
 
-INSTANTIATE_TEST_SUITE_P(, RealWidths, testing::ValuesIn(kVariants),
+INSTANTIATE_TEST_SUITE_P(, RealWidths, testing::ValuesIn(kNarrowModels),
                          [](const auto& tested) { return as_test_name(tested.param.preset); });
 
 }  // namespace

@@ -5,8 +5,6 @@
 namespace longskim {
 namespace {
 
-const KernelSet kGpu{"cuda", Precision::kFast};
-
 class SmallRows : public testing::Test {
  protected:
   Random random_{1};

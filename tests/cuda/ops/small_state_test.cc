@@ -5,8 +5,6 @@
 namespace longskim {
 namespace {
 
-const KernelSet kGpu{"cuda", Precision::kFast};
-
 constexpr RowFormat kFormats[] = {
     {RowEncoding::kF32, 7},       {RowEncoding::kF32, 576},    {RowEncoding::kBf16, 7},
     {RowEncoding::kBf16, 576},    {RowEncoding::kInt8, 5},     {RowEncoding::kInt8, 128},
