@@ -11,7 +11,7 @@ SLOW_UNDER_SANITIZERS := Golden.*_reference|SameBits.*(_exact|v4_pro|kimi_k3_[an
 PYTHON := .venv/bin/python
 
 .PHONY: all demo programs test lint format sanitize check-all clean configure venv oracles linters
-.PHONY: gpu-programs gpu-check
+.PHONY: browser gpu-programs gpu-check
 
 all: configure
 	cmake --build --preset release -j $(JOBS) --target longskim
@@ -41,7 +41,7 @@ sanitize: configure venv
 	ctest --test-dir build/sanitize -j $(JOBS) --output-on-failure --no-tests=error \
 	  -E '$(SLOW_UNDER_SANITIZERS)'
 	$(PYTHON) -m pytest tests/cli --build=build/sanitize -m "not heavy" \
-	  $(foreach slow,tokenizer other_sizes reference,--ignore=tests/cli/test_$(slow).py)
+	  $(foreach slow,tokenizer other_sizes reference serve_sdks,--ignore=tests/cli/test_$(slow).py)
 
 # What CI runs, and the checks that are too slow for it. It builds for three kinds of GPU, and
 # compiles and lints each source on its own, which shows missing includes and unused names.
@@ -51,9 +51,12 @@ check-all:
 	  RELEASE_FLAGS="'-DLONGSKIM_CUDA_ARCHITECTURES=80;90;120'"
 	ctest --test-dir build/sanitize -j $(JOBS) --output-on-failure -R '$(SLOW_UNDER_SANITIZERS)'
 	cmake --preset threads
-	cmake --build --preset threads -j $(JOBS) --target base_test kernels_test
+	cmake --build --preset threads -j $(JOBS) --target base_test kernels_test longskim
 	build/threads/tests/base_test --gtest_brief=1
 	build/threads/tests/kernels_test --gtest_brief=1
+	$(PYTHON) -m pytest tests/cli/test_serve.py --build=build/threads -m "not heavy"
+	$(MAKE) browser
+	$(PYTHON) -m pytest tests/cli/test_serve_page.py
 	scripts/test-neon.sh --gtest_brief=1
 
 # For a machine with no compiler, copy this checkout there with build/gpu-check in it.
@@ -67,6 +70,11 @@ gpu-check: $(if $(wildcard build/gpu-check),,gpu-programs)
 # skips those tests until this has been run.
 oracles: venv
 	scripts/install-python-packages.sh oracles
+
+# Chromium, for the test of the web page, which skips until this has been run.
+browser: venv
+	scripts/install-packages.sh browser
+	scripts/install-python-packages.sh browser
 
 linters: venv
 	scripts/install-packages.sh lint

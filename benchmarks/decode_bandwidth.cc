@@ -79,7 +79,7 @@ void let_threads_sleep() { std::this_thread::sleep_for(std::chrono::milliseconds
 
 void decode(Engine& engine, Sequence& sequence, Tally& tally) {
   const auto step = [&] {
-    if (sequence.position() == kReplyTokens) sequence.rewind_to(0);
+    if (sequence.position() == kReplyTokens) sequence = engine.new_sequence();
     const auto token = static_cast<TokenId>(sequence.position());
     const Chunk chunk{&sequence, {&token, 1}, 1};
     engine.runner().forward({&chunk, 1});

@@ -15,6 +15,7 @@ LOWEST_FIRST = [
     "models",
     "engine",
     "analysis",
+    "server",
     "cli",
 ]
 

@@ -20,8 +20,16 @@ longskim_folder(kernels longskim_base ${CMAKE_DL_LIBS})
 longskim_folder(state longskim_kernels)
 longskim_folder(layers longskim_state)
 longskim_folder(models longskim_layers)
-longskim_folder(engine longskim_models longskim_checkpoint longskim_text)
+longskim_folder(engine longskim_models longskim_checkpoint longskim_text PkgConfig::xxhash)
 longskim_folder(analysis longskim_engine)
+longskim_folder(server longskim_engine Boost::headers)
+target_compile_definitions(longskim_server PRIVATE LONGSKIM_VERSION="${PROJECT_VERSION}")
+target_compile_options(longskim_server PRIVATE $<$<CONFIG:Release>:-O1>)  # builds faster
+
+file(READ server/page.html page)
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS server/page.html)
+configure_file(server/page.cc.in page.cc @ONLY)
+target_sources(longskim_server PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/page.cc)
 
 # Optimised even in a sanitizer build, since that is where tests spend their time.
 target_compile_options(longskim_kernels PRIVATE $<IF:$<CONFIG:Release>,-O2,-O1>)
@@ -42,6 +50,6 @@ endif()
 
 file(GLOB cli_sources CONFIGURE_DEPENDS cli/*.cc)
 add_executable(longskim ${cli_sources})
-target_link_libraries(longskim PRIVATE longskim_analysis CLI11::CLI11 PkgConfig::edit)
+target_link_libraries(longskim PRIVATE longskim_analysis longskim_server CLI11::CLI11 PkgConfig::edit)
 set_source_files_properties(cli/flags.cc PROPERTIES COMPILE_DEFINITIONS
                             LONGSKIM_VERSION="${PROJECT_VERSION}")

@@ -24,6 +24,8 @@ foreach(folder base checkpoint text kernels state engine analysis)
 endforeach()
 target_link_libraries(kernels_test PRIVATE test_rig)
 target_link_libraries(engine_test PRIVATE longskim_analysis)  # for synthetic checkpoints
+add_executable(scripted_server server/scripted_server.cc)
+target_link_libraries(scripted_server PRIVATE longskim_server)
 add_subdirectory(cuda)
 
 add_test(NAME InstructionSets.ShareOnlyTheirTables

@@ -12,9 +12,9 @@ namespace longskim {
 Budget::Claim Budget::claim(int64_t bytes, std::string_view purpose) {
   const std::lock_guard lock(mutex_);
   if (bytes > limit_ - used_) {
-    throw BadInput("{} of memory is needed for {}, but only {} of {} is left. Raise {}.",
-                   format_bytes(bytes), purpose, format_bytes(limit_ - used_), format_bytes(limit_),
-                   flag_);
+    throw OutOfMemory("{} of memory is needed for {}, but only {} of {} is left. Raise {}.",
+                      format_bytes(bytes), purpose, format_bytes(limit_ - used_),
+                      format_bytes(limit_), flag_);
   }
   used_ += bytes;
   peak_ = std::max(peak_, used_);

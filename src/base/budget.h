@@ -31,7 +31,7 @@ class Budget {
   // `flag` is the one that sets the limit.
   explicit Budget(int64_t limit, const char* flag = "--memory") : limit_(limit), flag_(flag) {}
 
-  // Throws BadInput, naming `purpose` and the shortfall, if the bytes are not there.
+  // Throws OutOfMemory, naming `purpose` and the shortfall, if the bytes are not there.
   Claim claim(int64_t bytes, std::string_view purpose);
 
   int64_t limit() const { return limit_; }

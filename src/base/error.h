@@ -23,6 +23,11 @@ class BadInput : public Error {
   using Error::Error;
 };
 
+// A memory budget is spent. Whoever can give some of it up may do so, and try again.
+class OutOfMemory : public BadInput {
+  using BadInput::BadInput;
+};
+
 // A remote service gave no usable answer; the same call may work later.
 class Unreachable : public Error {
   using Error::Error;

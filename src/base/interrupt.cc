@@ -22,6 +22,13 @@ void catch_interrupts() {
   sigaction(SIGINT, &action, nullptr);
 }
 
+void catch_termination() {
+  struct sigaction action {};
+  action.sa_handler = on_interrupt;
+  action.sa_flags = SA_RESTART;
+  sigaction(SIGTERM, &action, nullptr);
+}
+
 bool interrupt_requested() { return requested; }
 
 void clear_interrupt() { requested = false; }

@@ -14,6 +14,9 @@ class Interrupted : public Error {
 // one, while the flag is still set, ends the process at once.
 void catch_interrupts();
 
+// SIGTERM then sets the flag too.
+void catch_termination();
+
 bool interrupt_requested();
 void clear_interrupt();
 void throw_if_interrupted();

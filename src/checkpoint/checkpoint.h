@@ -22,6 +22,7 @@ class Checkpoint {
   explicit Checkpoint(const std::filesystem::path& folder);
 
   std::filesystem::path folder() const { return listing_.parent_path(); }
+  const std::deque<SafetensorsFile>& files() const { return files_; }
   const StoredTensor* find(std::string_view name) const;
 
   // Throws BadInput, naming the file that should hold the tensor.

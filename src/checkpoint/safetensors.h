@@ -37,6 +37,7 @@ class SafetensorsFile {
   // Checks that the header is sound and that its tensors cover the data exactly. Reads no tensor.
   explicit SafetensorsFile(std::filesystem::path path);
 
+  const std::filesystem::path& path() const { return path_; }
   const std::map<std::string, StoredTensor>& tensors() const { return tensors_; }
 
  private:

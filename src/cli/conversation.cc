@@ -3,6 +3,7 @@
 #include "base/console.h"
 #include "base/interrupt.h"
 #include "cli/reply_printer.h"
+#include "engine/chat_request.h"
 
 namespace longskim {
 namespace {
@@ -21,10 +22,12 @@ Conversation::Conversation(const std::filesystem::path& folder, const EngineOpti
       format_(load_chat_format(folder, options_.chat_format)),
       tokenizer_(Tokenizer::load(folder)),
       defaults_(read_generation_defaults(folder)),
-      scheduler_(engine_),
+      scheduler_(engine_, {.disk = options_.cache.options(), .tokenizer = tokenizer_}),
       chat_(std::move(opening)) {
   warn_once(defaults_.warnings);
 }
+
+Conversation::~Conversation() { scheduler_.roster().disk().close(); }
 
 void Conversation::warn_once(const std::vector<std::string>& warnings) {
   for (const std::string& warning : warnings) {
@@ -39,23 +42,24 @@ Chat Conversation::with(const std::string& user_text) const {
 }
 
 Request Conversation::make_request(const Chat& chat, std::string_view name) {
-  EncodedPrompt prompt = format_->render(chat).encode(tokenizer_);
-  engine_.check_length(std::ssize(prompt.ids), name);
-  warn_once(prompt.warnings);
-  std::vector<TokenId> stop_tokens = format_->stop_tokens(tokenizer_);
-  stop_tokens.insert(stop_tokens.end(), defaults_.stop_tokens.begin(), defaults_.stop_tokens.end());
-  return {std::move(prompt.ids), options_.sampling.over(defaults_.sampling), options_.max_tokens,
-          std::move(stop_tokens)};
+  std::vector<std::string> warnings;
+  Request request = chat_request(*format_, tokenizer_, defaults_, chat, warnings);
+  engine_.check_length(std::ssize(request.prompt), name);
+  warn_once(warnings);
+  request.sampling = options_.sampling.over(defaults_.sampling);
+  request.max_tokens = options_.max_tokens;
+  return request;
 }
 
 void Conversation::say(const std::string& text, std::string_view name) {
   Chat chat = with(text);
   Request request = make_request(chat, name);
-  const int64_t prompt_tokens = std::ssize(request.prompt);
   const std::shared_ptr<const Reply> reply = scheduler_.submit(std::move(request));
+  const int64_t prompt_tokens = reply->prompt_tokens;
 
   engine_.announce_device();
   Stopwatch watch;
+  scheduler_.admit();
   prefill(*reply, prompt_tokens);
   const double prefill_seconds = watch.lap();
   chat.messages.push_back(decode(*reply, *format_->parser(chat, tokenizer_)));
@@ -75,7 +79,7 @@ void Conversation::say(const std::string& text, std::string_view name) {
 void Conversation::prefill(const Reply& reply, int64_t prompt_tokens) {
   ProgressBar progress("Reading the prompt", ProgressBar::Unit::kTokens, prompt_tokens,
                        reply.reused_tokens);
-  while (reply.prefilled_tokens < prompt_tokens && !interrupt_requested()) {
+  while (reply.prefilled_tokens < prompt_tokens && !reply.finish && !interrupt_requested()) {
     scheduler_.step();
     progress.update(reply.prefilled_tokens);
   }

@@ -3,6 +3,7 @@
 
 #include <set>
 
+#include "cli/cache_flags.h"
 #include "cli/sampling_flags.h"
 #include "engine/generation_defaults.h"
 #include "engine/scheduler.h"
@@ -15,12 +16,14 @@ struct ConversationOptions {
 
   std::optional<int64_t> max_tokens;
   SamplingFlags sampling;
+  CacheFlags cache;
 };
 
 class Conversation {
  public:
   Conversation(const std::filesystem::path& folder, const EngineOptions& engine_options,
                ConversationOptions options, Chat opening);
+  ~Conversation();
 
   // Ctrl-C ends the reply early, and leaves the interrupt set. A message that cannot be taken
   // throws BadInput, calling it `name`, and is forgotten.

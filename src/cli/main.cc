@@ -11,6 +11,8 @@ namespace {
 constexpr Command kCommands[] = {
     {"run", "Answer about files, folders or standard input; with no prompt, chat",
      "Qwen/Qwen3-0.6B \"What does this code do?\" -f src/", declare_run},
+    {"serve", "Serve the OpenAI and Anthropic APIs, and a web page", "Qwen/Qwen3-0.6B --port 8000",
+     declare_serve},
     {"logits", "Write the logits that follow each of some token ids",
      "./model --ids ids.safetensors --out logits.safetensors --precision exact", declare_logits},
     {"bench", "Time prefill and decode at depths of context", "./model --depth 4K,1M",

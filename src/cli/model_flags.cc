@@ -46,6 +46,7 @@ EngineOptions ModelFlags::engine_options() const {
                    : device_ == "cpu" ? DeviceChoice::kCpu
                                       : DeviceChoice::kAuto;
   options.step.rows = chunk_.value_or(options.step.rows);
+  options.spare_carries = 4;
   options.step_may_grow = !chunk_;
   if (draft_ > 0) options.step.tentative_rows = options.step.logit_rows = draft_ + 1;
   if (options.device == DeviceChoice::kCuda) check_device(options.precision);

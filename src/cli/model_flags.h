@@ -13,6 +13,8 @@ class ModelFlags {
  public:
   void declare(Flags& flags);
 
+  const std::string& name() const { return model_; }
+
   // Downloads the model if need be.
   std::filesystem::path folder() const;
 

@@ -6,6 +6,7 @@
 #include "base/console.h"
 #include "base/error.h"
 #include "checkpoint/locate.h"
+#include "cli/chat_format_flag.h"
 #include "cli/commands.h"
 #include "text/chat/format.h"
 #include "text/chat/request.h"
@@ -46,8 +47,7 @@ int render(const RenderArguments& options) {
 Action declare_render(Flags& flags) {
   auto options = std::make_shared<RenderArguments>();
   flags.required("MODEL", options->model, "A folder, or a hub name with an optional @revision");
-  flags.text("--chat-format", options->chat_format,
-             fmt::format("Override the model's format: {}", fmt::join(chat_format_names(), ", ")));
+  declare_chat_format(flags, options->chat_format);
   return [options] { return render(*options); };
 }
 

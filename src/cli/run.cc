@@ -5,6 +5,7 @@
 
 #include "base/console.h"
 #include "base/interrupt.h"
+#include "cli/chat_format_flag.h"
 #include "cli/commands.h"
 #include "cli/conversation.h"
 #include "cli/line_editor.h"
@@ -104,9 +105,9 @@ Action declare_run(Flags& flags) {
   flags.size("--max-tokens", conversation.max_tokens, 1, Model::kMaxContext,
              "The longest reply, thinking included. By default, until the context is full");
   flags.text("--effort", arguments->effort, "How hard to think, from minimal to ultra, or none");
-  flags.text("--chat-format", conversation.chat_format,
-             fmt::format("Override the model's format: {}", fmt::join(chat_format_names(), ", ")));
+  declare_chat_format(flags, conversation.chat_format);
   conversation.sampling.declare(flags);
+  conversation.cache.declare(flags);
   return [arguments] { return run(*arguments); };
 }
 

@@ -1,6 +1,8 @@
 // Flags that override a model's own sampling settings.
 #pragma once
 
+#include <array>
+
 #include "cli/flags.h"
 #include "engine/sampler.h"
 
@@ -14,8 +16,7 @@ class SamplingFlags {
   SamplingOptions over(const SamplingOptions& defaults) const;
 
  private:
-  std::optional<double> temperature_, top_p_, min_p_;
-  std::optional<double> repetition_penalty_, presence_penalty_, frequency_penalty_;
+  std::array<std::optional<double>, std::size(kSamplingSettings)> settings_;
   std::optional<int64_t> top_k_;
   std::optional<uint64_t> seed_;
 };

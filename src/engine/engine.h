@@ -13,6 +13,8 @@ class Engine {
   Engine(const std::filesystem::path& folder, const EngineOptions& options);
 
   const Model& model() const { return *model_; }
+  const Checkpoint& checkpoint() const { return checkpoint_; }
+  Precision precision() const { return options_.precision; }
   const Weights& weights() const { return weights_; }
   Backend& backend() { return installation_->backend(); }
   const Route& route() const { return installation_->route; }

@@ -31,24 +31,18 @@ constexpr std::pair<std::string_view, std::string_view> kUnsupported[] = {
     {"stop_strings", "[]"},
     {"max_new_tokens", "null"}};
 
-double number_in(const Config& config, std::string_view key, double min, double max,
-                 double fallback) {
-  const double value = config.number(key, fallback);
-  if (value < min || value > max)
-    config.refuse(key, fmt::format("a number from {} to {}", min, max));
-  return value;
-}
-
 SamplingOptions read_sampling(const Config& config) {
+  SamplingOptions sampling{.top_k =
+                               std::max<int64_t>(config.integer("top_k", -1, INT32_MAX, 0), 0)};
+  for (const auto& [name, member, min, max] : kSamplingSettings) {
+    const double value = config.number(name, sampling.*member);
+    if (value < min || value > max)
+      config.refuse(name, fmt::format("a number from {} to {}", min, max));
+    sampling.*member = value;
+  }
   // Some publishers set a temperature and leave do_sample out, so only "false" means greedy.
-  const bool samples = config.flag("do_sample", true);
-  return {.temperature = samples ? number_in(config, "temperature", 0, 100, 1) : 0,
-          .top_k = std::max<int64_t>(config.integer("top_k", -1, INT32_MAX, 0), 0),
-          .top_p = number_in(config, "top_p", 0, 1, 1),
-          .min_p = number_in(config, "min_p", 0, 1, 0),
-          .repetition_penalty = number_in(config, "repetition_penalty", 0.01, 100, 1),
-          .presence_penalty = number_in(config, "presence_penalty", -100, 100, 0),
-          .frequency_penalty = number_in(config, "frequency_penalty", -100, 100, 0)};
+  if (!config.flag("do_sample", true)) sampling.temperature = 0;
+  return sampling;
 }
 
 }  // namespace

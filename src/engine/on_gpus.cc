@@ -91,8 +91,11 @@ class OnGpus final : public Installation {
 
   PlacementNeeds needs() const {
     const EngineOptions& options = order_.options;
-    PlacementNeeds needs{
-        {}, scratch_on_a_gpu() + options.spare_scratch, options.context, options.sequences, 0};
+    PlacementNeeds needs{{},
+                         scratch_on_a_gpu() + options.spare_scratch,
+                         options.context,
+                         options.sequences,
+                         options.spare_carries};
     for (int32_t id = 0; const StoredMatrix& stored : order_.weights.stored()) {
       needs.weight_bytes.push_back(gpu::placed_bytes(stored, use_of(id++)));
     }
@@ -150,7 +153,8 @@ class OnGpus final : public Installation {
     for (const StateDivision::Part& part : route.state.parts()) {
       gpu::Memory& memory = gpus_.gpu(part.place.gpu).memory(/*pinned=*/false);
       memory.reserve(pages * int64_t{sizeof(Address)}, sequences, "page tables");
-      memory.reserve(part.carry_bytes, sequences, "the sequences' state");
+      memory.reserve(part.carry_bytes, sequences + order_.options.spare_carries,
+                     "the sequences' state");
       if (!part.place.pinned) memory.reserve(part.page_bytes, sequences * pages, "the context");
     }
   }

@@ -17,6 +17,7 @@ struct EngineOptions {
   std::optional<int64_t> memory;   // by default, most of the machine's
   std::optional<int64_t> context;  // by default, the model's limit or else the most that fits
   int64_t sequences = 1;           // how many may be that long at once
+  int64_t spare_carries = 0;  // sets that a GPU keeps room for, for snapshots and short requests
   StepLimits step{.rows = 512};
   bool step_may_grow = false;  // on a GPU that has room for it
   DeviceChoice device = DeviceChoice::kCpu;

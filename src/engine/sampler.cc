@@ -29,6 +29,23 @@ void check_finite(std::span<const float> logits, int64_t position) {
   }
 }
 
+TokenScore score_token(std::span<const float> logits, TokenId token, int others) {
+  const float most = std::ranges::max(logits);
+  double total = 0;
+  for (const float logit : logits) total += std::exp(logit - most);
+  const auto offset = static_cast<float>(most + std::log(total));
+  TokenScore score{logits[token] - offset};
+  auto& top = score.likeliest;
+  for (TokenId id = 0; id < std::ssize(logits) && others > 0; ++id) {
+    const float logprob = logits[id] - offset;
+    if (std::ssize(top) == others && logprob <= top.back().second) continue;
+    if (std::ssize(top) == others) top.pop_back();
+    top.emplace(std::ranges::find_if(top, [&](const auto& t) { return t.second < logprob; }), id,
+                logprob);
+  }
+  return score;
+}
+
 Sampler::Sampler(const SamplingOptions& options, int64_t vocabulary,
                  std::span<const TokenId> prompt)
     : options_(options), in_prompt_(vocabulary), times_in_reply_(vocabulary) {
@@ -44,13 +61,32 @@ float Sampler::penalized(float logit, TokenId id) const {
   return scaled - (times > 0 ? options_.presence_penalty : 0) - times * options_.frequency_penalty;
 }
 
-TokenId Sampler::sample(std::span<const float> logits, int64_t position) {
-  check_finite(logits, position);
+void Sampler::list_candidates(std::span<const float> logits) {
   candidates_.resize(logits.size());
   for (TokenId id = 0; id < std::ssize(logits); ++id) {
     candidates_[id] = {penalized(logits[id], id), id};
   }
+  for (const auto& [id, bias] : options_.biases) candidates_[id].value += bias;
+}
 
+// Asking about every token is slow, and the first draw is usually allowed. A second, independent
+// draw among the allowed ones leaves each as likely as if the rest had been masked at once.
+TokenId Sampler::sample(std::span<const float> logits, int64_t position,
+                        const std::function<bool(TokenId)>& allows) {
+  check_finite(logits, position);
+  list_candidates(logits);
+  TokenId chosen = choose(position);
+  if (allows && !allows(chosen)) {
+    list_candidates(logits);
+    std::erase_if(candidates_, [&](const Candidate& candidate) { return !allows(candidate.id); });
+    if (candidates_.empty()) throw Error("no token can continue the reply as the request demands");
+    chosen = choose(~static_cast<uint64_t>(position));
+  }
+  ++times_in_reply_[chosen];
+  return chosen;
+}
+
+TokenId Sampler::choose(uint64_t stream) {
   const Candidate best = *std::ranges::min_element(candidates_, kLikelier);
   TokenId chosen = best.id;
   if (options_.temperature > 0) {
@@ -64,9 +100,8 @@ TokenId Sampler::sample(std::span<const float> logits, int64_t position) {
           std::exp(static_cast<float>((candidate.value - best.value) / options_.temperature));
     }
     keep_likely();
-    chosen = draw(position);
+    chosen = draw(stream);
   }
-  ++times_in_reply_[chosen];
   return chosen;
 }
 
@@ -88,8 +123,8 @@ void Sampler::keep_likely() {
   candidates_.resize(kept);
 }
 
-TokenId Sampler::draw(int64_t position) const {
-  const double target = Random(options_.seed, position).unit() * total_weight(candidates_);
+TokenId Sampler::draw(uint64_t stream) const {
+  const double target = Random(options_.seed, stream).unit() * total_weight(candidates_);
   double sum = 0;
   for (const Candidate& candidate : candidates_) {
     sum += candidate.value;

@@ -3,174 +3,138 @@
 #include <algorithm>
 
 namespace longskim {
+namespace {
 
-Scheduler::Scheduler(Engine& engine)
+// Of a step's time: how long may be spent after it on handing state to the disk store.
+constexpr double kStoringShare = 0.05;
+
+}  // namespace
+
+Scheduler::Scheduler(Engine& engine, const SchedulerOptions& options)
     : engine_(engine),
+      roster_(engine, options),
       draft_cost_(engine.keeps_same_bits()),
-      layer_drafter_(engine.model(), engine.runner()) {
-  for (int64_t i = 0; i < engine.sequences(); ++i) slots_.push_back({engine.new_sequence()});
-}
+      layer_drafter_(engine.model(), engine.runner()),
+      pace_(engine.runner().limits().rows, engine.keeps_same_bits()) {}
 
-std::shared_ptr<const Reply> Scheduler::submit(Request request) {
-  if (request.prompt.empty()) throw BadInput("the prompt: found no tokens, expected at least one");
-  engine_.check_length(std::ssize(request.prompt), "the prompt");
-  engine_.check_ids(request.prompt, "the prompt");
-  auto reply = std::make_shared<Reply>();
-  waiting_.push_back({std::move(request), reply});
-  admit();
-  return reply;
-}
-
-void Scheduler::cancel(const Reply& reply) {
-  const auto is_it = [&](const Job& job) { return job.reply.get() == &reply; };
-  if (const auto job = std::ranges::find_if(waiting_, is_it); job != waiting_.end()) {
-    job->reply->finish = Finish::kCancelled;
-    waiting_.erase(job);
-  }
-  for (Slot& slot : slots_) {
-    if (slot.job && is_it(*slot.job)) finish(slot, Finish::kCancelled);
-  }
-}
-
-void Scheduler::finish(Slot& slot, Finish why) {
-  slot.job->reply->finish = why;
-  slot.job.reset();
-  if (why == Finish::kFailed) slot.sequence.rewind_to(0);  // its state is not to be trusted
-  slot.tokens.resize(slot.sequence.position());
-}
-
-// The prompt's last token is always fed, since its logits are needed.
-int64_t Scheduler::Slot::reusable_for(std::span<const TokenId> prompt) const {
-  const int64_t shared =
-      std::ranges::mismatch(tokens, prompt.first(prompt.size() - 1)).in1 - tokens.begin();
-  return sequence.can_rewind_to(shared) ? shared : 0;
-}
-
-void Scheduler::admit() {
-  std::erase_if(running_, [](const Slot* slot) { return !slot->job; });
-  for (; !waiting_.empty() && running_.size() < slots_.size(); waiting_.pop_front()) {
-    Job& job = waiting_.front();
-    const std::vector<TokenId>& prompt = job.request.prompt;
-    // The free slot where the tokens reused most outweigh those thrown away.
-    Slot& slot = *std::ranges::max_element(slots_, {}, [&](const Slot& s) {
-      return s.job ? INT64_MIN : 2 * s.reusable_for(prompt) - s.sequence.position();
-    });
-    slot.sequence.rewind_to(slot.reusable_for(prompt));
-    slot.tokens = prompt;
-    slot.lookup.reset();
-    slot.sampler.emplace(job.request.sampling, engine_.model().vocabulary(), prompt);
-    job.reply->reused_tokens = job.reply->prefilled_tokens = slot.sequence.position();
-    slot.job = std::move(job);
-    running_.push_back(&slot);
-  }
-}
-
-void Scheduler::draft(Slot& slot, const StepLimits& room) {
-  const Job& job = *slot.job;
-  const int64_t others = std::ssize(running_) - std::ssize(batch_) - 1;  // each keeps a row
-  const int64_t rows = std::min(
-      {engine_.runner().limits().tentative_rows / engine_.sequences(), room.tentative_rows,
-       room.rows - others, room.logit_rows - others, engine_.context() - slot.sequence.position(),
-       job.request.max_tokens.value_or(INT64_MAX) - std::ssize(job.reply->tokens)});
-  slot.drafted.assign(1, slot.tokens.back());
+// Each of the `others` keeps a row.
+void Scheduler::draft(Job& job, int64_t others) {
+  const int64_t rows =
+      std::min({engine_.runner().limits().tentative_rows /
+                    std::max(engine_.sequences(), std::ssize(roster_.running())),
+                room_.tentative_rows, room_.rows - others, room_.logit_rows - others,
+                engine_.context() - job.position(),
+                job.request.max_tokens.value_or(INT64_MAX) - std::ssize(job.reply->tokens)});
+  job.drafted.assign(1, job.tokens.back());
   if (rows <= 1) return;
-  if (!slot.lookup) slot.lookup.emplace();
-  slot.lookup->draft(slot.tokens, rows - 1, draft_cost_.share(), slot.drafted);
-  slot.drafted_by_layers = slot.drafted.size() == 1;
-  if (slot.drafted_by_layers)
-    layer_drafter_.draft(slot.sequence, rows - 1, draft_cost_, slot.drafted);
+  if (!job.lookup) job.lookup.emplace();
+  job.lookup->draft(job.tokens, rows - 1, draft_cost_.share(), job.drafted);
+  job.drafted_by_layers = job.drafted.size() == 1;
+  if (job.drafted_by_layers)
+    layer_drafter_.draft(*job.sequence, rows - 1, draft_cost_, job.drafted);
 }
 
-void Scheduler::fill_batch() {
-  batch_.clear();
-  batch_slots_.clear();
-  StepLimits room = engine_.runner().limits();
-  for (const bool decoding : {true, false}) {
-    for (Slot* slot : running_) {
-      if ((slot->pending() == 1) != decoding || room.rows == 0 || room.logit_rows == 0) continue;
-      Chunk chunk{&slot->sequence};
-      if (decoding) {
-        draft(*slot, room);
-        chunk.tokens = slot->drafted;
-        chunk.logit_rows = std::ssize(chunk.tokens);
-        chunk.tentative = chunk.logit_rows > 1;
-      } else {
-        const int64_t rows = std::min(slot->pending(), room.rows);
-        chunk.tokens = std::span(slot->tokens).subspan(slot->sequence.position(), rows);
-        chunk.logit_rows = rows == slot->pending() ? 1 : 0;
-      }
-      batch_.push_back(chunk);
-      batch_slots_.push_back(slot);
-      room.rows -= std::ssize(chunk.tokens);
-      room.logit_rows -= chunk.logit_rows;
-      if (chunk.tentative) room.tentative_rows -= chunk.logit_rows;
-    }
+void Scheduler::add_chunk(Job& job, const Chunk& chunk) {
+  batch_.push_back(chunk);
+  batch_jobs_.push_back(&job);
+  room_.rows -= std::ssize(chunk.tokens);
+  room_.logit_rows -= chunk.logit_rows;
+  if (chunk.tentative) room_.tentative_rows -= chunk.logit_rows;
+}
+
+void Scheduler::add_decoders() {
+  for (Job& job : roster_.running()) {
+    if (!job.is_decoding() || room_.rows == 0 || room_.logit_rows == 0) continue;
+    draft(job, std::ssize(roster_.running()) - std::ssize(batch_) - 1);
+    const int64_t rows = std::ssize(job.drafted);
+    add_chunk(job, {&*job.sequence, job.drafted, rows, /*tentative=*/rows > 1});
   }
+}
+
+// The shortest go first. Each chunk asks for logits, so that state that has gone wrong is noticed
+// before it is kept. Returns whether the step holds just a paced prompt beside its decoders.
+bool Scheduler::add_prompts() {
+  prompts_.clear();
+  for (Job& job : roster_.running()) {
+    if (!job.is_decoding()) prompts_.push_back(&job);
+  }
+  std::ranges::sort(prompts_, {},
+                    [](const Job* job) { return std::pair(job->pending(), job->number); });
+  const size_t decoders = batch_.size();
+  const bool has_carries = engine_.model().state().carry_bytes() > 0;
+  int64_t paced_rows = decoders > 0 ? pace_.rows() : room_.rows;
+  bool only_paced = decoders > 0;
+  for (Job* job : prompts_) {
+    const bool is_long =
+        job->reply->prompt_tokens - job->reply->reused_tokens > engine_.runner().limits().rows;
+    int64_t rows = std::min({job->pending(), room_.rows, is_long ? paced_rows : INT64_MAX});
+    if (has_carries) rows = std::min(rows, job->marks.begin()->first - job->position());
+    if (job->request.scores_prompt) rows = std::min(rows, room_.logit_rows);
+    if (rows == 0 || room_.logit_rows == 0) continue;
+    add_chunk(*job, {&*job->sequence, std::span(job->tokens).subspan(job->position(), rows),
+                     job->request.scores_prompt ? rows : 1});
+    if (is_long) paced_rows -= rows;
+    only_paced &= is_long;
+  }
+  return only_paced && batch_.size() > decoders;
 }
 
 bool Scheduler::step() {
-  admit();
-  fill_batch();
-  if (batch_.empty()) return false;
-  const Stopwatch watch;
-  engine_.runner().forward(batch_);
+  const bool had_work = roster_.waiting() > 0 || !roster_.running().empty();
+  roster_.admit();
+  room_ = engine_.runner().limits();
+  roster_.reserve(std::max({int64_t{1}, room_.tentative_rows, engine_.runner().draft_rows()}));
+  batch_.clear();
+  batch_jobs_.clear();
+  add_decoders();
+  const int64_t decoders = std::ssize(batch_);
+  const int64_t decoded_rows = engine_.runner().limits().rows - room_.rows;
+  const bool is_paced = add_prompts();
+  if (batch_.empty()) return had_work;
+
+  Stopwatch watch;
+  Runner& runner = engine_.runner();
+  runner.forward(batch_);
   accepted_.clear();
-  int64_t rows = 0;
-  int64_t logit_rows = 0;
-  for (size_t i = 0; i < batch_.size(); ++i) {
-    accepted_.push_back(answer(*batch_slots_[i], batch_[i], logit_rows));
-    if (batch_[i].tentative && batch_slots_[i]->drafted_by_layers) {
+  for (int64_t i = 0, logit_row = 0; i < std::ssize(batch_); logit_row += batch_[i++].logit_rows) {
+    accepted_.push_back(answer(*batch_jobs_[i], batch_[i], logit_row));
+    if (batch_[i].tentative && batch_jobs_[i]->drafted_by_layers) {
       layer_drafter_.record(batch_[i].logit_rows - 1, accepted_.back() - 1);
     }
-    rows += std::ssize(batch_[i].tokens);
-    logit_rows += batch_[i].logit_rows;
   }
-  engine_.runner().commit(accepted_);
-  if (rows == logit_rows) {
-    draft_cost_.record(std::ssize(batch_), rows - std::ssize(batch_), watch.seconds());
+  runner.commit(accepted_);
+  const double seconds = watch.lap();
+  if (is_paced) pace_.record_mixed(seconds);
+  if (decoders == std::ssize(batch_)) {
+    pace_.record_plain(seconds);
+    draft_cost_.record(decoders, decoded_rows - decoders, seconds);
   }
 
-  for (Slot* slot : batch_slots_) {
-    Reply& reply = *slot->job->reply;
-    const int64_t prompt_tokens = std::ssize(slot->job->request.prompt);
-    reply.prefilled_tokens = std::min(slot->sequence.position(), prompt_tokens);
-    const auto new_tokens = reply.tokens.begin() + (std::ssize(slot->tokens) - prompt_tokens);
-    slot->tokens.insert(slot->tokens.end(), new_tokens, reply.tokens.end());
-    if (slot->ending) finish(*slot, *slot->ending);
+  for (int64_t i = 0, logit_rows = 0; i < std::ssize(batch_); ++i) {
+    logit_rows += batch_[i].logit_rows;
+    roster_.advance(*batch_jobs_[i], accepted_[i],
+                    i < decoders ? std::span<const float>() : runner.logits(logit_rows - 1));
+  }
+  while (roster_.disk().pump() && watch.seconds() < kStoringShare * seconds) {
   }
   return true;
 }
 
-int64_t Scheduler::answer(Slot& slot, const Chunk& chunk, int64_t first_logit_row) {
-  Reply& reply = *slot.job->reply;
+int64_t Scheduler::answer(Job& job, const Chunk& chunk, int64_t first_logit_row) {
+  Reply& reply = *job.reply;
   const int64_t rows = std::ssize(chunk.tokens);
-  slot.ending.reset();
-  if (chunk.logit_rows == 0) return rows;
-  reply.drafted_tokens += chunk.logit_rows - 1;
+  if (chunk.tentative) reply.drafted_tokens += rows - 1;
   for (int64_t row = first_logit_row, fed = rows - chunk.logit_rows + 1;; ++row, ++fed) {
-    slot.ending = add_token(slot, engine_.runner().logits(row), slot.sequence.position() + fed);
-    if (slot.ending || fed == rows || reply.tokens.back() != chunk.tokens[fed]) return fed;
+    const std::span<const float> logits = engine_.runner().logits(row);
+    const int64_t position = job.position() + fed;
+    const bool is_known = fed < job.pending();
+    job.ending =
+        is_known ? job.pass(logits, position) : job.add_token(logits, position, engine_.context());
+    if (job.ending || fed == rows) return chunk.tentative ? fed : rows;
+    if (is_known) continue;
+    if (reply.tokens.back() != chunk.tokens[fed]) return fed;
     ++reply.accepted_drafts;
   }
-}
-
-std::optional<Finish> Scheduler::add_token(Slot& slot, std::span<const float> logits,
-                                           int64_t position) {
-  const Request& request = slot.job->request;
-  Reply& reply = *slot.job->reply;
-  if (request.max_tokens == 0) return Finish::kMaxTokens;
-  TokenId token = 0;
-  try {
-    token = slot.sampler->sample(logits, position);
-  } catch (const Error& error) {
-    reply.error = error.what();
-    return Finish::kFailed;
-  }
-  if (std::ranges::count(request.stop_tokens, token) > 0) return Finish::kStopToken;
-  reply.tokens.push_back(token);
-  if (std::ssize(reply.tokens) == request.max_tokens) return Finish::kMaxTokens;
-  if (position == engine_.context()) return Finish::kContextFull;
-  return {};
 }
 
 }  // namespace longskim

@@ -31,6 +31,9 @@ class Model {
   static constexpr int64_t kMaxHeads = 4096;
   static constexpr int64_t kMaxContext = 1 << 24;  // positions are exact in float32
 
+  // Part of the name of stored state. Raise it when a correction changes what any family stores.
+  static constexpr int kStateVersion = 1;
+
   virtual ~Model() = default;
 
   // From token ids, [rows, 1], to each token's final residual.

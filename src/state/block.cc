@@ -22,6 +22,33 @@ Tensor StateBlock::bytes_in(int part) const {
   return Tensor::dense(address(part), Element::kByte, 1, bytes_of(division_.parts()[part], kind_));
 }
 
+std::vector<StateBlock::Extent> StateBlock::extents(int64_t tokens) const {
+  std::vector<Extent> found;
+  const auto add = [&](const StateDivision::Homes& homes, int64_t offset, int64_t skip,
+                       int64_t bytes) {
+    if (bytes == 0) return;
+    const StateDivision::Home& home = homes.at(offset);
+    const Address start = address(home.part) + home.offset + skip;
+    const bool joins =
+        !found.empty() && found.back().address + found.back().bytes == start && parts_.size() == 1;
+    if (!joins) found.push_back({start, 0});
+    found.back().bytes += bytes;
+  };
+  if (kind_ == Kind::kCarries) {
+    for (const Carry& carry : division_.layout().carries()) {
+      add(division_.carries(), carry.offset, 0, carry.rows * encoded_bytes(carry.format));
+    }
+    return found;
+  }
+  for (const Log& log : division_.layout().logs()) {
+    const int64_t row = encoded_bytes(log.format);
+    for (int64_t head = 0; head < log.heads; ++head) {
+      add(division_.logs(), log.offset, head * log.rows_per_page * row, tokens / log.stride * row);
+    }
+  }
+  return found;
+}
+
 void StateBlock::clear() {
   for (int part = 0; part < std::ssize(parts_); ++part) {
     if (parts_[part]) backend_.submit(ops::Clear{bytes_in(part)});

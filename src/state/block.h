@@ -20,6 +20,15 @@ class StateBlock {
   void clear();
   void copy_from(const StateBlock& other);
 
+  struct Extent {
+    Address address;
+    int64_t bytes;
+  };
+
+  // Where its rows lie, in the layout's order and so the same on every device. Of a page, only the
+  // rows that its first `tokens` tokens have filled.
+  std::vector<Extent> extents(int64_t tokens) const;
+
  private:
   Tensor bytes_in(int part) const;
 

@@ -28,24 +28,26 @@ void Sequence::set_page(int64_t index, std::shared_ptr<StateBlock> page) {
 
 Sequence Sequence::fork() const {
   Sequence copy(*division_, *backend_, capacity_);
-  copy.position_ = position_;
+  copy.resume({position_, {pages_.begin(), pages_.begin() + layout().pages_for(position_)}});
   copy.carries_->copy_from(*carries_);
-  for (int64_t index = 0; index < layout().pages_for(position_); ++index) {
-    copy.set_page(index, pages_[index]);
-  }
   return copy;
 }
 
-bool Sequence::can_rewind_to(int64_t position) const {
-  return position == 0 || position == position_ ||
-         (position < position_ && layout().carry_bytes() == 0);
+Snapshot Sequence::snapshot(int64_t position) const {
+  Snapshot taken{position, {pages_.begin(), pages_.begin() + layout().pages_for(position)}};
+  if (layout().carry_bytes() == 0) return taken;
+  LONGSKIM_CHECK(position == position_);
+  taken.carries = std::make_shared<StateBlock>(*division_, *backend_, StateBlock::Kind::kCarries);
+  taken.carries->copy_from(*carries_);
+  return taken;
 }
 
-void Sequence::rewind_to(int64_t position) {
-  LONGSKIM_CHECK(can_rewind_to(position));
-  position_ = position;
-  pages_.resize(layout().pages_for(position));
-  if (position == 0) carries_->clear();
+void Sequence::resume(const Snapshot& snapshot) {
+  LONGSKIM_CHECK(pages_.empty() &&
+                 std::ssize(snapshot.pages) == layout().pages_for(snapshot.position));
+  position_ = snapshot.position;
+  for (const auto& page : snapshot.pages) set_page(std::ssize(pages_), page);
+  if (snapshot.carries) carries_->copy_from(*snapshot.carries);
 }
 
 void Sequence::prepare(int64_t tokens) {

@@ -8,6 +8,14 @@
 
 namespace longskim {
 
+// What a sequence can start from. Nothing in it changes.
+struct Snapshot {
+  int64_t position = 0;
+  std::vector<std::shared_ptr<StateBlock>> pages;  // the last may hold rows past the position
+  std::shared_ptr<StateBlock> carries;             // null if there are none
+  std::shared_ptr<const Buffer> logits;            // float32, after the last token; may be null
+};
+
 class Sequence {
  public:
   // Empty, with room in its page table for `capacity` tokens. Pages are taken as it grows. The
@@ -20,9 +28,12 @@ class Sequence {
   // A sequence at the same position, which shares the pages and has a copy of the carries.
   Sequence fork() const;
 
-  // Logs can be cut anywhere, but carries cannot be run backwards.
-  bool can_rewind_to(int64_t position) const;
-  void rewind_to(int64_t position);
+  // Logs can be cut anywhere, but carries cannot be run backwards: with them, `position` must be
+  // the sequence's own.
+  Snapshot snapshot(int64_t position) const;
+
+  // Only while it is empty.
+  void resume(const Snapshot& snapshot);
 
   // Makes the pages for the next `tokens` tokens exist and belong to this sequence alone.
   void prepare(int64_t tokens);

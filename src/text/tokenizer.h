@@ -38,6 +38,9 @@ class Tokenizer {
   std::optional<TokenId> find_control(std::string_view spelling) const;
   TokenId control(std::string_view spelling) const;
 
+  // False for a control token, and for an id with no text.
+  bool is_text(TokenId id) const { return !bytes(id).empty() && find_control(bytes(id)) != id; }
+
   // A control token gives its spelling. An id with no text gives nothing: models often have more
   // logits than tokens. Valid while any copy of the tokenizer lives. See also Utf8Stream.
   std::string_view bytes(TokenId id) const;

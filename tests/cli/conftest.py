@@ -1,5 +1,6 @@
 """Tests in this folder run the built program, as a user would."""
 
+import functools
 import os
 import re
 import subprocess
@@ -8,6 +9,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from safetensors.numpy import load_file, save_file
+from serving import Scripted, Server
 
 ROOT = Path(__file__).resolve().parents[2]
 OUTSIDE_DATA = ROOT.parent / "shared/data"
@@ -26,6 +28,14 @@ def download(name, weights=False):
 
 def pytest_addoption(parser):
     parser.addoption("--build", default=str(ROOT / "build"), help="the CMake build folder")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def caches(tmp_path_factory):
+    """Keeps prompts out of the user's cache. Downloads still go there."""
+    usual = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
+    os.environ.setdefault("HF_HOME", str(usual / "huggingface"))
+    os.environ["XDG_CACHE_HOME"] = str(tmp_path_factory.mktemp("caches"))
 
 
 @pytest.fixture(scope="session")
@@ -58,6 +68,48 @@ def tuned_kernels(longskim):
     """Each set that this processor can run. The slow "reference" is among them only if alone."""
     offered = re.search(r"--kernels \S*\{auto,(\S+)\}", longskim("logits", "--help").stdout)
     return offered[1].removesuffix(",reference").split(",")
+
+
+@pytest.fixture(scope="session")
+def tiny(longskim, tmp_path_factory):
+    """The folder of a preset's tiny checkpoint, which is not to be changed."""
+
+    @functools.cache
+    def make(preset):
+        folder = tmp_path_factory.mktemp(preset)
+        longskim("synth", preset, "--out", folder)
+        return folder
+
+    return make
+
+
+@pytest.fixture
+def servers():
+    """Stops the servers that a test appends, and checks that each ends cleanly."""
+    started = []
+    yield started
+    for server in started:
+        server.stop()
+
+
+@pytest.fixture
+def serve(build, tmp_path, servers):
+    def start(model, *flags, **options):
+        command = [build / "longskim", "serve", model, "--port=0", "--threads=1"]
+        command += ["--cache-dir", tmp_path / "cache", *flags]
+        servers.append(Server(command, tmp_path / f"log{len(servers)}", **options))
+        return servers[-1]
+
+    return start
+
+
+@pytest.fixture
+def scripted(build, tiny, tmp_path, servers):
+    def start(preset, chat_format):
+        servers.append(Scripted(build, tiny(preset), chat_format, tmp_path))
+        return servers[-1]
+
+    return start
 
 
 @pytest.fixture

@@ -58,7 +58,7 @@ TEST(DraftCost, FollowsTheTimesOfSteps) {
   EXPECT_NEAR(cost.share(), 0.6, 0.01);
 }
 
-class Drafts : public testing::TestWithParam<std::string> {
+class DraftedReplies : public testing::TestWithParam<std::string> {
  protected:
   // Three replies side by side, which end in each way. Each is then continued, from its state.
   std::vector<Reply> replies(int64_t draft) const {
@@ -94,7 +94,7 @@ class Drafts : public testing::TestWithParam<std::string> {
   const TinyModel model_{GetParam()};
 };
 
-TEST_P(Drafts, ChangeNoReplyAndNoReuse) {
+TEST_P(DraftedReplies, ChangeNoReplyAndNoReuse) {
   const std::vector<Reply> plain = replies(0), drafted = replies(5);
   int64_t tried = 0, accepted = 0;
   for (size_t i = 0; i < plain.size(); ++i) {
@@ -109,7 +109,7 @@ TEST_P(Drafts, ChangeNoReplyAndNoReuse) {
   EXPECT_LT(accepted, tried);
 }
 
-INSTANTIATE_TEST_SUITE_P(, Drafts,
+INSTANTIATE_TEST_SUITE_P(, DraftedReplies,
                          testing::Values("qwen3", "deepseek-v4-flash", "kimi-k3.1-pro",
                                          "deepseek-v4.1-flash", "glm-5.2"),
                          [](const auto& preset) { return as_test_name(preset.param); });

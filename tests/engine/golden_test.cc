@@ -36,11 +36,12 @@ TEST_P(GoldenTest, FastErrsAtMostTwiceAsMuchAsTheRoundedReference) {
   EXPECT_LE(fast.largest_error, 2 * rounded[kLargestError]);
   // Forcing hides the indexers from the logits, so their narrow keys are judged by what they chose.
   EXPECT_LE(fast.choices.missed_keys, 2 * rounded[kMissedKeys]);
+  fmt::print("RMS error {:.4f}\n", fast.rms_error);
   if (fast.choices.keys == 0) return;
   const auto overlap = [&](double missed) { return 100 - 100 * missed / fast.choices.keys; };
   const double vendors = overlap(golden_.values<float>("vendor_indexer")[kMissedKeys]);
-  fmt::print("RMS error {:.4f}; overlap {:.1f}%, and {:.1f}% as the vendor rounds\n",
-             fast.rms_error, overlap(fast.choices.missed_keys), vendors);
+  fmt::print("overlap {:.1f}%, and {:.1f}% as the vendor rounds\n",
+             overlap(fast.choices.missed_keys), vendors);
   EXPECT_GE(overlap(fast.choices.missed_keys), vendors - 1);
 }
 

@@ -99,6 +99,13 @@ class Machine {
 
   Reader start(const Text& text) { return {{route_.state, *backend_, kLength + kDraft}, &text}; }
 
+  // To the start, if the model has carries.
+  void rewind(Sequence& sequence, int64_t position) {
+    Sequence earlier(route_.state, *backend_, sequence.capacity());
+    if (route_.state.layout().carry_bytes() == 0) earlier.resume(sequence.snapshot(position));
+    sequence = std::move(earlier);
+  }
+
   Text run_whole(const Tokens& tokens) {
     Text text{tokens};
     Reader reader = start(text);
@@ -267,17 +274,18 @@ void rewind_and_diverge(Machine& machine, const std::vector<Text>& texts) {
   Reader fork = parent.fork();
   fork.text = &texts[1];
   const int64_t shared = texts[1].shared_with(texts[0]);
-  fork.sequence.rewind_to(fork.sequence.can_rewind_to(shared) ? shared : 0);
+  machine.rewind(fork.sequence, shared);
   machine.step({{&fork, fork.left()}});
   machine.step({{&parent, 10}});
 }
 
 // Forks, rewinds or changes to another text with the same start, each now and then.
-void wander(Reader& reader, const Reader& other, const std::vector<Text>& texts, Random& random) {
+void wander(Machine& machine, Reader& reader, const Reader& other, const std::vector<Text>& texts,
+            Random& random) {
   if (random.below(8) == 0 || reader.left() == 0) reader = other.fork();
   if (random.below(16) == 0 || reader.left() == 0) {
     const int64_t position = random.below(std::max<int64_t>(reader.position(), 1));
-    reader.sequence.rewind_to(reader.sequence.can_rewind_to(position) ? position : 0);
+    machine.rewind(reader.sequence, position);
   }
   const Text& text = texts[random.below(std::ssize(texts))];
   if (reader.position() <= text.shared_with(*reader.text)) reader.text = &text;
@@ -300,7 +308,7 @@ void do_everything_at_random(Machine& machine, const std::vector<Text>& texts, R
   while (readers.size() < kNeighbours) readers.push_back(machine.start(texts[0]));
   for (int64_t tokens = 0; tokens < 2 * kLength;) {
     for (Reader& reader : readers)
-      wander(reader, readers[random.below(kNeighbours)], texts, random);
+      wander(machine, reader, readers[random.below(kNeighbours)], texts, random);
     std::vector<Move> moves;
     const int64_t first = random.below(kNeighbours);
     for (int64_t left = 1 + random.below(kNeighbours); left > 0; --left) {

@@ -121,15 +121,16 @@ GenerationDefaults defaults_from(const std::string& config, const std::string& g
 }
 
 TEST(GenerationDefaults, AreNeutralWithoutAFile) {
-  EXPECT_THAT(defaults_from("{}"),
-              FieldsAre(FieldsAre(1, 0, 1, 0, 1, 0, 0, 0), IsEmpty(), IsEmpty()));
+  EXPECT_THAT(defaults_from("{}"), FieldsAre(FieldsAre(1, 0, 1, 0, 1, 0, 0, 0, testing::IsEmpty()),
+                                             IsEmpty(), IsEmpty()));
 }
 
 TEST(GenerationDefaults, ComeFromThePublishersFile) {
   const GenerationDefaults defaults = defaults_from("{}", R"({
     "temperature": 0.6, "top_k": 20, "top_p": 0.95, "min_p": 0.05, "repetition_penalty": 1.1,
     "presence_penalty": 1.5, "frequency_penalty": -0.5})");
-  EXPECT_THAT(defaults.sampling, FieldsAre(0.6, 20, 0.95, 0.05, 1.1, 1.5, -0.5, 0));
+  EXPECT_THAT(defaults.sampling,
+              FieldsAre(0.6, 20, 0.95, 0.05, 1.1, 1.5, -0.5, 0, testing::IsEmpty()));
   EXPECT_EQ(defaults_from("{}", R"({"top_k": -1})").sampling.top_k, 0);
   EXPECT_EQ(defaults_from("{}", R"({"do_sample": false, "temperature": 2})").sampling.temperature,
             0);

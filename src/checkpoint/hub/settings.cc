@@ -40,7 +40,7 @@ std::string user_home() {
   std::string home = variable({"HOME"});
   if (!home.empty()) return home;
   if (const passwd* account = getpwuid(getuid())) return account->pw_dir;
-  throw BadInput("cannot tell where the Hugging Face cache is: set HF_HOME or HOME");
+  throw BadInput("cannot tell where caches are kept: set HOME");
 }
 
 // Expands a leading "~", "$NAME" and "${NAME}". A name that is not set stays as it was written.
@@ -64,8 +64,7 @@ fs::path expand_path(std::string text) {
 
 fs::path hub_home() {
   if (const std::string home = variable({"HF_HOME"}); !home.empty()) return expand_path(home);
-  const std::string caches = variable({"XDG_CACHE_HOME"});
-  return expand_path(caches.empty() ? "~/.cache" : caches) / "huggingface";
+  return user_caches() / "huggingface";
 }
 
 std::string read_endpoint() {
@@ -127,6 +126,11 @@ NetworkSettings NetworkSettings::from_environment() {
   settings.download_timeout_seconds = read_timeout("HF_HUB_DOWNLOAD_TIMEOUT");
   settings.show_progress = !is_on("HF_HUB_DISABLE_PROGRESS_BARS");
   return settings;
+}
+
+fs::path user_caches() {
+  const std::string caches = variable({"XDG_CACHE_HOME"});
+  return expand_path(caches.empty() ? "~/.cache" : caches);
 }
 
 }  // namespace longskim::hub

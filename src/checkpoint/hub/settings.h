@@ -26,4 +26,7 @@ struct NetworkSettings {
   static NetworkSettings from_environment();
 };
 
+// XDG_CACHE_HOME, or else ~/.cache.
+std::filesystem::path user_caches();
+
 }  // namespace longskim::hub

@@ -30,6 +30,8 @@ class OutputParser {
   // Takes each generated token in turn, except a stop token.
   ReplyDelta push(TokenId id);
 
+  Channel channel() const { return channel_; }
+
   // Gives what was held back. Call it once, however the reply ended.
   ReplyDelta finish();
 

@@ -2,6 +2,7 @@
 // the value expected. A field that is null counts as absent.
 #pragma once
 
+#include <cstdlib>
 #include <initializer_list>
 #include <optional>
 #include <string>
@@ -40,6 +41,23 @@ class RequestField {
     if (!*this) return std::nullopt;
     return require(Kind::kBoolean, "true or false").is_truthy();
   }
+
+  std::optional<double> number(double min, double max) const {
+    if (!*this) return std::nullopt;
+    const double value = std::strtod(value_->text.c_str(), nullptr);
+    if ((is(Kind::kInteger) || is(Kind::kFloat)) && value >= min && value <= max) return value;
+    refuse(fmt::format("a number from {} to {}", min, max));
+  }
+
+  std::optional<int64_t> integer(int64_t min, int64_t max) const {
+    if (!*this) return std::nullopt;
+    const int64_t value = std::strtoll(value_->text.c_str(), nullptr, 10);
+    if (is(Kind::kInteger) && value >= min && value <= max) return value;
+    refuse(fmt::format("a whole number from {} to {}", min, max));
+  }
+
+  // Null if it is absent.
+  JsonValue copy() const { return value_ ? *value_ : JsonValue(); }
 
   // An absent list is empty.
   std::vector<RequestField> items() const {

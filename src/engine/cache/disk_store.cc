@@ -1,0 +1,242 @@
+#include "engine/cache/disk_store.h"
+
+#include <cstring>
+
+#include "base/console.h"
+#include "checkpoint/hub/digest.h"
+
+namespace longskim {
+namespace {
+
+namespace fs = std::filesystem;
+using namespace std::chrono_literals;
+using Extents = std::vector<StateBlock::Extent>;
+
+constexpr int64_t kPieceBytes = 4 << 20;
+constexpr int64_t kPagesReadAhead = 64;
+
+int64_t total_bytes(const Extents& extents) {
+  int64_t bytes = 0;
+  for (const StateBlock::Extent& extent : extents) bytes += extent.bytes;
+  return bytes;
+}
+
+void scatter(Backend& backend, const Extents& extents, std::span<const std::byte> bytes) {
+  for (const StateBlock::Extent& extent : extents) {
+    backend.upload(extent.address, bytes.first(extent.bytes));
+    bytes = bytes.subspan(extent.bytes);
+  }
+}
+
+std::string gather_piece(Backend& backend, const Extents& extents, int64_t skip) {
+  std::string piece(std::min(kPieceBytes, total_bytes(extents) - skip), 0);
+  std::span<std::byte> room = std::as_writable_bytes(std::span(piece));
+  for (const StateBlock::Extent& extent : extents) {
+    const int64_t bytes = std::clamp<int64_t>(extent.bytes - skip, 0, std::ssize(room));
+    if (bytes > 0) backend.download(extent.address + skip, room.first(bytes));
+    room = room.subspan(bytes);
+    skip = std::max<int64_t>(skip - extent.bytes, 0);
+  }
+  return piece;
+}
+
+}  // namespace
+
+DiskStore::DiskStore(Engine& engine, const DiskOptions& options)
+    : engine_(engine), root_(options.folder / "prefixes-v1"), limit_(options.bytes) {
+  if (limit_ == 0) return;
+  try {
+    create_directories(root_);
+    permissions(root_, fs::perms::owner_all);
+    create_directories(root_ / "hashes");
+    identity_.emplace(engine, root_ / "hashes");
+  } catch (const std::exception& error) {
+    turn_off(error);
+  }
+  open(0ms);
+}
+
+void DiskStore::turn_off(const std::exception& cause) {
+  notice(fmt::format("prompts are cached in memory only: {}. --cache-dir names another folder.",
+                     cause.what()));
+  identity_.reset();
+  entries_.clear();
+  small_files_.clear();
+}
+
+void DiskStore::open(std::chrono::milliseconds patience) try {
+  if (files_ || !identity_) return;
+  const std::optional<std::string> identity = identity_->wait(patience);
+  if (!identity) return;
+  const fs::path note =
+      root_ / "hashes" / hub::sha256(fs::absolute(engine_.checkpoint().folder()).string());
+  const bool is_new = !exists(root_ / "state" / *identity);
+  model_changed_ = is_new && exists(note);
+  if (is_new) write_file(note, "");
+  files_.emplace(root_ / "state" / *identity, limit_);
+} catch (const std::exception& error) {
+  turn_off(error);
+}
+
+CacheFiles* DiskStore::files() {
+  open(0ms);
+  return files_ ? &*files_ : nullptr;
+}
+
+std::string DiskStore::excuse() {
+  if (files() && model_changed_)
+    return "the weights or settings changed since state was last stored";
+  return identity_ && !files_ ? "the weights are new or changed, and are still being hashed" : "";
+}
+
+std::shared_ptr<StateBlock> DiskStore::new_block(StateBlock::Kind kind, const WithRoom& with_room) {
+  std::shared_ptr<StateBlock> block;
+  with_room([&] {
+    block = std::make_shared<StateBlock>(engine_.route().state, engine_.backend(), kind);
+  });
+  return block;
+}
+
+std::optional<Snapshot> DiskStore::load(const PrefixNames& prompt,
+                                        const PrefixTree::Match& in_memory,
+                                        const WithRoom& with_room) {
+  if (!files()) return std::nullopt;
+  const bool has_carries = engine_.model().state().carry_bytes() > 0;
+  std::vector<int64_t> positions = files_->with_names([&](const auto& names) {
+    return prompt.positions_in(names, has_carries ? ".end" : ".page");
+  });
+  Snapshot snapshot{.pages = in_memory.whole_pages};
+  for (; !positions.empty() && positions.back() > in_memory.start.position; positions.pop_back()) {
+    snapshot.position = positions.back();
+    snapshot.logits.reset();
+    files_->drain();
+    if (!load_pages(prompt, snapshot, with_room)) continue;
+    const bool has_end = load_end(prompt, snapshot, with_room);
+    if (has_carries && !has_end) continue;
+    if (snapshot.position < prompt.size() || snapshot.logits) return snapshot;
+  }
+  return std::nullopt;
+}
+
+// Keeps the whole pages that the snapshot has already.
+bool DiskStore::load_pages(const PrefixNames& prompt, Snapshot& snapshot,
+                           const WithRoom& with_room) {
+  const int64_t page_tokens = prompt.page_tokens();
+  const int64_t first = std::min(std::ssize(snapshot.pages), snapshot.position / page_tokens);
+  snapshot.pages.resize(first);
+  std::vector<std::string> names;
+  for (int64_t start = first * page_tokens; start < snapshot.position; start += page_tokens) {
+    names.push_back(prompt.name(std::min(start + page_tokens, snapshot.position)) + ".page");
+    if (!files_->has(names.back())) return false;
+  }
+  for (int64_t i = 0, asked = 0; i < std::ssize(names); ++i) {
+    while (asked < std::min(i + kPagesReadAhead, std::ssize(names)))
+      files_->read_ahead(names[asked++]);
+    auto block = new_block(StateBlock::Kind::kPage, with_room);
+    const Extents extents =
+        block->extents(std::min(page_tokens, snapshot.position - (first + i) * page_tokens));
+    const bool whole = files_->read(names[i], [&](std::span<const std::byte> bytes) {
+      if (std::ssize(bytes) != total_bytes(extents)) return false;
+      scatter(engine_.backend(), extents, bytes);
+      return true;
+    });
+    if (!whole) return false;
+    snapshot.pages.push_back(std::move(block));
+  }
+  return true;
+}
+
+bool DiskStore::load_end(const PrefixNames& prompt, Snapshot& snapshot, const WithRoom& with_room) {
+  Extents extents;
+  if (engine_.model().state().carry_bytes() > 0) {
+    if (!snapshot.carries) snapshot.carries = new_block(StateBlock::Kind::kCarries, with_room);
+    snapshot.carries->clear();
+    extents = snapshot.carries->extents(0);
+  }
+  return files_->read(
+      prompt.name(snapshot.position) + ".end", [&](std::span<const std::byte> bytes) {
+        const int64_t rest = std::ssize(bytes) - total_bytes(extents);
+        if (rest != 0 && rest != 4 * engine_.model().vocabulary()) return false;
+        scatter(engine_.backend(), extents, bytes);
+        if (rest == 0) return true;
+        with_room(
+            [&] { snapshot.logits = std::make_shared<Buffer>(engine_.budget(), rest, "logits"); });
+        std::memcpy(snapshot.logits->data(), bytes.last(rest).data(), rest);
+        return true;
+      });
+}
+
+void DiskStore::save(const std::shared_ptr<const PrefixTree::Entry>& entry) {
+  if (identity_) entries_.push_back(entry);
+}
+
+void DiskStore::save(std::string name, std::string payload) {
+  if (identity_) small_files_.emplace_back(std::move(name), std::move(payload));
+}
+
+bool DiskStore::pump() {
+  if (!has_work() || !files() || !files_->has_room()) return false;
+  if (!small_files_.empty()) {
+    files_->write(small_files_.front().first, std::move(small_files_.front().second), true, true);
+    small_files_.pop_front();
+  } else if (const auto entry = entries_.front().lock(); !entry || !pump_entry(*entry)) {
+    entries_.pop_front();
+    next_file_ = next_byte_ = 0;
+  }
+  return true;
+}
+
+// False once all of it has gone.
+bool DiskStore::pump_entry(const PrefixTree::Entry& entry) {
+  const size_t pages = entry.pages.size();
+  const auto name_of = [&](size_t file) {
+    return file < pages ? entry.pages[file]->name + ".page" : entry.pages.back()->name + ".end";
+  };
+  while (next_byte_ == 0 && next_file_ <= pages && files_->has(name_of(next_file_))) ++next_file_;
+  if (next_file_ > pages) {
+    std::vector<std::string> names;
+    for (size_t file = 0; file <= pages; ++file) names.push_back(name_of(file));
+    files_->mark_used(std::move(names));
+    return false;
+  }
+
+  Extents extents;
+  if (next_file_ < pages) {
+    const PrefixTree::Page& page = *entry.pages[next_file_];
+    extents = page.block->extents(std::ssize(page.tokens));
+  } else if (entry.carries) {
+    extents = entry.carries->extents(0);
+  }
+  std::string piece = gather_piece(engine_.backend(), extents, next_byte_);
+  const bool first = next_byte_ == 0;
+  next_byte_ += std::ssize(piece);
+  const bool last = next_byte_ == total_bytes(extents);
+  if (last && next_file_ == pages && entry.logits) {
+    piece.append(entry.logits->data<char>(), entry.logits->bytes());
+  }
+  files_->write(name_of(next_file_), std::move(piece), first, last);
+  if (last) {
+    ++next_file_;
+    next_byte_ = 0;
+  }
+  return true;
+}
+
+void DiskStore::flush() {
+  while (has_work() && files()) {
+    if (!pump()) files_->drain();
+  }
+}
+
+void DiskStore::close() {
+  if (has_work()) open(20s);
+  flush();
+  if (files_) files_->drain();
+  if (has_work()) {
+    notice(
+        "the prompt was not stored, as the weights are still being hashed. That goes on next "
+        "time.");
+  }
+}
+
+}  // namespace longskim

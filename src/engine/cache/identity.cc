@@ -1,0 +1,82 @@
+#include "engine/cache/identity.h"
+
+#include <sys/stat.h>
+
+#include "base/file.h"
+#include "base/interrupt.h"
+#include "checkpoint/hub/digest.h"
+
+namespace longskim {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr size_t kHashDigits = 64;
+
+std::string remembered(const fs::path& note) try {
+  const std::string hash = read_file(note, kHashDigits);
+  return hash.size() == kHashDigits ? hash : "";
+} catch (const BadInput&) {
+  return "";
+}
+
+struct Shard {
+  fs::path path;
+  std::string stamp, hash;
+};
+
+}  // namespace
+
+std::string stamp_of(const fs::path& shard) {
+  struct stat status {};
+  if (stat(shard.c_str(), &status) != 0) throw Error("{} has gone", shard.string());
+  return fmt::format("{}-{}-{}-{}.{}", status.st_dev, status.st_ino, status.st_size,
+                     status.st_ctim.tv_sec, status.st_ctim.tv_nsec);
+}
+
+std::string describe_state(const Engine& engine) {
+  std::string text = fmt::format("{} {} {}", Model::kStateVersion,
+                                 engine.precision() == Precision::kFast ? "fast" : "exact",
+                                 read_model_config(engine.checkpoint().folder()).dump());
+  for (const Log& log : engine.model().state().logs()) {
+    text += fmt::format(" log {} {} {} {}", encoded_bytes(log.format), log.heads, log.stride,
+                        log.rows_per_page);
+  }
+  for (const Carry& carry : engine.model().state().carries()) {
+    text += fmt::format(" carry {} {}", encoded_bytes(carry.format), carry.rows);
+  }
+  return text;
+}
+
+StateIdentity::StateIdentity(const Engine& engine, const fs::path& memory) {
+  std::vector<Shard> shards;
+  for (const SafetensorsFile& file : engine.checkpoint().files()) {
+    const std::string stamp = stamp_of(file.path());
+    shards.push_back({file.path(), stamp, remembered(memory / stamp)});
+  }
+  const auto find = [this, memory, shards, settings = describe_state(engine)] {
+    std::string text = settings;
+    for (Shard shard : shards) {
+      if (shard.hash.empty()) {
+        shard.hash = hub::hash_file(shard.path, /*like=*/"", [this](int64_t) {
+          if (stopping_) throw Interrupted();
+        });
+        if (stamp_of(shard.path) != shard.stamp) {
+          throw Error("{} changed while it was in use", shard.path.string());
+        }
+        write_file(memory / shard.stamp, shard.hash);
+      }
+      text += " " + shard.hash;
+    }
+    return hub::sha256(text).substr(0, 32);
+  };
+  result_ = std::async(std::launch::async, find);
+  if (std::ranges::count(shards, "", &Shard::hash) == 0) result_.wait();
+}
+
+std::optional<std::string> StateIdentity::wait(std::chrono::milliseconds patience) const {
+  if (result_.wait_for(patience) != std::future_status::ready) return std::nullopt;
+  return result_.get();
+}
+
+}  // namespace longskim

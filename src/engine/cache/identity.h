@@ -1,0 +1,32 @@
+// What stored state must agree on to be used: the weights' content, the config, the precision and
+// the layout of the state. Not the build or the device, whose results differ by rounding only.
+#pragma once
+
+#include <future>
+
+#include "engine/engine.h"
+
+namespace longskim {
+
+// All of that but the weights.
+std::string describe_state(const Engine& engine);
+
+// Differs once a file has been changed or replaced.
+std::string stamp_of(const std::filesystem::path& shard);
+
+class StateIdentity {
+ public:
+  // Hashes of shards are remembered in `memory`, by inode, size and change time. If any is not, a
+  // thread reads the shards meanwhile.
+  StateIdentity(const Engine& engine, const std::filesystem::path& memory);
+  ~StateIdentity() { stopping_ = true; }
+
+  // Hex digits, or nothing while it is being found. Throws Error if a shard cannot be read.
+  std::optional<std::string> wait(std::chrono::milliseconds patience) const;
+
+ private:
+  std::atomic<bool> stopping_ = false;
+  std::shared_future<std::string> result_;
+};
+
+}  // namespace longskim

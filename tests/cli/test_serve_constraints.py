@@ -1,0 +1,68 @@
+"""Random weights say anything, so whatever holds of their replies is enforced."""
+
+import json
+
+import jsonschema
+import pytest
+from serving import CHAT, TOOLS, user
+from test_serve_sdks import CALLS, FAMILIES
+
+SHORT = {"type": "string", "minLength": 1, "maxLength": 4}
+SCHEMA = {
+    "type": "object",
+    "properties": {
+        "name": SHORT,
+        "kind": {"enum": ["a", "b c", 3, None]},
+        "size": {"type": ["integer", "null"]},
+        "tags": {"type": "array", "items": {"$ref": "#/$defs/tag"}, "minItems": 1, "maxItems": 3},
+    },
+    "required": ["name", "tags"],
+    "additionalProperties": False,
+    "$defs": {"tag": {"anyOf": [SHORT, {"type": "number"}, {"const": {"x": [True]}}]}},
+}
+
+
+def schema_format(schema, strict=True):
+    return {"type": "json_schema", "json_schema": {"name": "n", "schema": schema, "strict": strict}}
+
+
+@pytest.mark.parametrize("preset", FAMILIES)
+def test_answers_and_calls_satisfy_their_schema(preset, scripted):
+    server = scripted(preset, FAMILIES[preset])
+    tools = [*TOOLS, {"type": "function", "function": {"name": "f", "parameters": SCHEMA}}]
+    named = {"type": "function", "function": {"name": "f"}}
+    for seed in range(4):
+        request = {"messages": user("?"), "seed": seed, "max_tokens": 3000}
+        request |= {"thinking_token_budget": 5} if seed else {"reasoning_effort": "none"}
+        reply = server.call(CHAT, request | {"response_format": schema_format(SCHEMA)})
+        message = reply["choices"][0]["message"]
+        jsonschema.validate(json.loads(message["content"]), SCHEMA)
+        assert seed == 0 or len(message.get("reasoning_content", "")) <= 5
+
+        choice = server.call(CHAT, request | {"tools": tools, "tool_choice": named})["choices"][0]
+        assert choice["finish_reason"] == "tool_calls"
+        (call,) = choice["message"]["tool_calls"]
+        assert call["function"]["name"] == "f"
+        jsonschema.validate(json.loads(call["function"]["arguments"]), SCHEMA)
+
+    # What the format itself writes is allowed, and a call is not once it is forbidden.
+    server.say_turn("Hm", calls=CALLS[:1])
+    request = {"messages": user("?"), "tools": TOOLS}
+    server.call(CHAT, request | {"tool_choice": "required"})
+    server.call(CHAT, request | {"tool_choice": "none"}, status=500)
+
+
+def test_what_cannot_be_enforced_is_named(serve, tiny):
+    server = serve(tiny("qwen3"))
+
+    def ask(schema, strict, status):
+        request = {"messages": user("?"), "max_tokens": 1}
+        return server.call(
+            CHAT, request | {"response_format": schema_format(schema, strict)}, status
+        )
+
+    loose = {"properties": {"a": {"type": "string", "pattern": "x+"}}}
+    assert "pattern" in ask(loose, True, 400)["error"]["message"]
+    assert "pattern" in ask(loose, False, 200)["warnings"][0]
+    for broken in ({"$ref": "#"}, {"$ref": "#/no"}, {"type": "text"}, {"enum": []}, {"items": 3}):
+        assert ask(broken, False, 400)["error"]["param"] == "response_format"
