@@ -4,6 +4,9 @@ if(CMAKE_SYSTEM_PROCESSOR STREQUAL "x86_64")
   target_compile_options(decode_bandwidth PRIVATE -mavx2)
 endif()
 
+add_executable(cache_restore cache_restore.cc)
+target_link_libraries(cache_restore PRIVATE longskim_analysis)
+
 file(GLOB gpu_sources CONFIGURE_DEPENDS gpu/*.cc)
 add_executable(gpu_kernels ${gpu_sources})
 target_link_libraries(gpu_kernels PRIVATE longskim_kernels benchmark::benchmark_main)

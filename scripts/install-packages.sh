@@ -8,8 +8,9 @@ case "${1:-}" in
                    libbenchmark-dev libboost-dev libxxhash-dev nlohmann-json3-dev) ;;
   python) packages=(python3-venv git) ;;
   lint) packages=(clang-format-14 clang-tidy-14) ;;
+  browser) packages=(chromium chromium-driver) ;;
   arm) packages=(g++-aarch64-linux-gnu qemu-user googletest libfmt-dev) ;;
-  *) echo "usage: $0 build|python|lint|arm" >&2; exit 2 ;;
+  *) echo "usage: $0 build|python|lint|browser|arm" >&2; exit 2 ;;
 esac
 
 if ! command -v apt-get >/dev/null; then

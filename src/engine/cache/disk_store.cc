@@ -167,7 +167,14 @@ bool DiskStore::load_end(const PrefixNames& prompt, Snapshot& snapshot, const Wi
 }
 
 void DiskStore::save(const std::shared_ptr<const PrefixTree::Entry>& entry) {
-  if (identity_) entries_.push_back(entry);
+  if (!identity_) return;
+  // One that is larger would push out its own first pages, and be written again each turn.
+  if (engine_.model().state().sequence_bytes(entry->position) <= limit_)
+    return entries_.push_back(entry);
+  if (!std::exchange(has_outgrown_, true)) {
+    notice(fmt::format("the state of {} tokens is too large to store. Raise --cache-size.",
+                       entry->position));
+  }
 }
 
 void DiskStore::save(std::string name, std::string payload) {

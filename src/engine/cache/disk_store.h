@@ -59,6 +59,7 @@ class DiskStore {
   std::optional<StateIdentity> identity_;  // absent once the store is off
   std::optional<CacheFiles> files_;
   bool model_changed_ = false;
+  bool has_outgrown_ = false;
 
   std::deque<std::pair<std::string, std::string>> small_files_;
   std::deque<std::weak_ptr<const PrefixTree::Entry>> entries_;

@@ -77,19 +77,19 @@ TEST_F(SmallState, PickRowsIsExact) {
 }
 
 TEST_F(SmallState, LookupReadsEveryStorage) {
-  constexpr int64_t kIds = 130, kWidth = 160;
-  std::vector<uint8_t> values(4 * kIds * kWidth), scales(kIds * kWidth / kFp4Block);
+  constexpr int64_t kIds = 130, kStateWidth = 160;
+  std::vector<uint8_t> values(4 * kIds * kStateWidth), scales(kIds * kStateWidth / kFp4Block);
   for (uint8_t& byte : values) byte = random_.below(256) & 0xBB;  // never NaN
   for (uint8_t& byte : scales) byte = 120 + random_.below(16);
-  std::vector<int64_t> ids(kIds * kWidth);
+  std::vector<int64_t> ids(kIds * kStateWidth);
   for (int64_t& id : ids) id = random_.below(1000);
   const StoredMatrix tables[] = {
-      {Storage::kF32, kIds, kWidth, values.data()},
-      {Storage::kF16, kIds, kWidth, values.data()},
-      {Storage::kBf16, kIds, kWidth, values.data()},
-      {Storage::kBf16, kIds, kWidth - 1, values.data()},
-      {Storage::kFp8, kIds, kWidth, values.data(), Storage::kE8m0, scales.data()},
-      {Storage::kFp4, kIds, kWidth, values.data(), Storage::kE8m0, scales.data()},
+      {Storage::kF32, kIds, kStateWidth, values.data()},
+      {Storage::kF16, kIds, kStateWidth, values.data()},
+      {Storage::kBf16, kIds, kStateWidth, values.data()},
+      {Storage::kBf16, kIds, kStateWidth - 1, values.data()},
+      {Storage::kFp8, kIds, kStateWidth, values.data(), Storage::kE8m0, scales.data()},
+      {Storage::kFp4, kIds, kStateWidth, values.data(), Storage::kE8m0, scales.data()},
       {Storage::kI64, kIds, 6, reinterpret_cast<const uint8_t*>(ids.data())}};
   for (const StoredMatrix& table : tables) {
     EXPECT_TRUE(has_reference_bytes(kGpu, [&](Rig& rig) {
