@@ -9,13 +9,13 @@ struct Indexer {
   int64_t heads, keep;
 };
 
-constexpr int64_t kWidth = 128;
-constexpr Indexer kKimi{{{RowEncoding::kInt8, kWidth}, 1, 1, 256}, 32, 2048};
-constexpr Indexer kV4{{{RowEncoding::kFp4, kWidth}, 1, 4, 64}, 64, 512};
+constexpr int64_t kKeyWidth = 128;
+constexpr Indexer kKimiIndexer{{{RowEncoding::kInt8, kKeyWidth}, 1, 1, 256}, 32, 2048};
+constexpr Indexer kV4{{{RowEncoding::kFp4, kKeyWidth}, 1, 4, 64}, 64, 512};
 
 ops::Select select_over(Bed& bed, const Indexer& indexer, const Batch& batch) {
   const int64_t rows = batch.chunk_of_row.rows;
-  return {batch, bed.random(rows, indexer.heads * kWidth), bed.random(rows, indexer.heads),
+  return {batch, bed.random(rows, indexer.heads * kKeyWidth), bed.random(rows, indexer.heads),
           indexer.keys, bed.blank(rows, indexer.keep, Element::kI32)};
 }
 
@@ -27,7 +27,8 @@ void select_prefill(benchmark::State& state, const Indexer& indexer) {
   const Batch batch = bed.batch({.rows = rows, .position = depth - rows, .page_table = pages});
   bed.time(state, {select_over(bed, indexer, batch)});
   const int64_t pairs = rows * (depth - rows / 2) / indexer.keys.stride * indexer.heads;
-  state.counters["TOP/s"] = {2e-12 * kWidth * pairs, benchmark::Counter::kIsIterationInvariantRate};
+  state.counters["TOP/s"] = {2e-12 * kKeyWidth * pairs,
+                             benchmark::Counter::kIsIterationInvariantRate};
 }
 
 // `rows` rows of each sequence. Steps take turns over enough logs that deep ones leave the cache.
@@ -78,9 +79,9 @@ void decode_sizes(benchmark::internal::Benchmark* benchmark) {
       ->Apply(timed_by_bed);
 }
 
-BENCHMARK_CAPTURE(select_prefill, kimi, kKimi)->Apply(prefill_sizes);
+BENCHMARK_CAPTURE(select_prefill, kimi, kKimiIndexer)->Apply(prefill_sizes);
 BENCHMARK_CAPTURE(select_prefill, v4, kV4)->Apply(prefill_sizes);
-BENCHMARK_CAPTURE(select_decode, kimi, kKimi)->Apply(decode_sizes);
+BENCHMARK_CAPTURE(select_decode, kimi, kKimiIndexer)->Apply(decode_sizes);
 BENCHMARK_CAPTURE(select_decode, v4, kV4)->Apply(decode_sizes);
 
 }  // namespace

@@ -24,7 +24,7 @@ std::u32string folded(const icu::UnicodeString& text) {
     const UChar32 c = parts.char32At(i);
     if (U_GET_GC_MASK(c) & U_GC_M_MASK) continue;
     const bool blank = c == ' ' || c == '\t' || c == '\r' || c == '\n';
-    if (!blank || !kept.ends_with(' ')) kept += blank ? ' ' : u_tolower(c);
+    if (!blank || !kept.ends_with(' ')) kept += static_cast<char32_t>(blank ? ' ' : u_tolower(c));
   }
   return kept;
 }

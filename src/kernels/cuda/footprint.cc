@@ -35,7 +35,7 @@ void Footprint::add_fields(const AnyOp& op) {
     moves_raw_memory_ = op.out.element != Element::kF32;
   } else if constexpr (kIs<AnyOp, PickRows>) {
     reads(op.picks);
-  } else if constexpr (kIs<AnyOp, Lookup>) {
+  } else if constexpr (kIs<AnyOp, Lookup>) {  // NOLINT(bugprone-branch-clone): the members differ
     reads(op.ids);
   } else if constexpr (kIs<AnyOp, ExpertMatmul>) {
     reads(op.choices);

@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <map>
 #include <string>
+#include <tuple>
 #include <unordered_map>
 #include <vector>
 
@@ -72,7 +73,9 @@ class GrammarMatcher {
     size_t next;
     int32_t below;
 
-    auto operator<=>(const Frame&) const = default;
+    bool operator<(const Frame& other) const {
+      return std::tie(items, next, below) < std::tie(other.items, other.next, other.below);
+    }
   };
   static constexpr int32_t kEmpty = -1;
 

@@ -59,7 +59,7 @@ Symbols ReplyShape::written(Message reply) const {
   text.erase(text.begin(), std::ranges::mismatch(text, prompt).in1);
 
   Symbols stops;
-  for (const TokenId id : format_.stop_tokens(tokenizer_)) stops += kFirstControl + id;
+  for (const TokenId id : format_.stop_tokens(tokenizer_)) stops.push_back(kFirstControl + id);
   if (const size_t stop = text.find_first_of(stops); stop != Symbols::npos)
     return text.substr(0, stop);
   // Where a turn ends by the start of the next, that is also how the prompt ends.

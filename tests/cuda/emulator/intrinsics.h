@@ -126,14 +126,14 @@ inline unsigned __dp4a(unsigned a, unsigned b, unsigned sum) {
 }
 
 // On each byte or half of a word.
-#define LONGSKIM_PACKED(name, T, result)                                              \
-  inline unsigned name(unsigned first, unsigned second) {                             \
-    unsigned word = 0;                                                                \
-    for (unsigned bit = 0; bit < 32; bit += 8 * sizeof(T)) {                          \
-      const auto a = static_cast<T>(first >> bit), b = static_cast<T>(second >> bit); \
-      word |= unsigned{static_cast<std::make_unsigned_t<T>>(result)} << bit;          \
-    }                                                                                 \
-    return word;                                                                      \
+#define LONGSKIM_PACKED(name, T, result)                                                 \
+  inline unsigned name(unsigned first, unsigned second) {                                \
+    unsigned word = 0;                                                                   \
+    for (unsigned bit = 0; bit < 32; bit += 8 * sizeof(T)) {                             \
+      const auto a = static_cast<T>(first >> bit), b = static_cast<T>(second >> bit);    \
+      word |= unsigned{static_cast<std::make_unsigned_t<decltype(T())>>(result)} << bit; \
+    }                                                                                    \
+    return word;                                                                         \
   }
 LONGSKIM_PACKED(__vadd4, uint8_t, a + b)
 LONGSKIM_PACKED(__vsub4, uint8_t, a - b)

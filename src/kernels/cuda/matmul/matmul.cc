@@ -121,12 +121,12 @@ void run(const ops::ExpertMatmul& op, Context& context) {
   Product product = product_of(op, context.target);
   product.weight = context.matrix(op.weights.first);
   product.experts = context.device_weights + op.weights.first.id;
-  if (!suits_tensor_cores(product, context.target) || op.weights.count > kMostSortedExperts) {
+  const bool is_few = op.out.rows <= kFewChoices;
+  if (!suits_tensor_cores(product, context.target) || op.weights.count > kMostSortedExperts ||
+      (!is_few && product.has_fine_scales())) {  // no release has such experts
     multiply_in_float32(product, context);
-  } else if (op.out.rows <= kFewChoices) {
+  } else if (is_few) {
     multiply_few_rows(product, context);
-  } else if (product.has_fine_scales()) {  // no release has such experts
-    multiply_in_float32(product, context);
   } else {
     multiply_sorted_choices(product, context);
   }
