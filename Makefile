@@ -6,8 +6,10 @@ CMAKE_FLAGS ?= -DLONGSKIM_WERROR=OFF
 # For build/ alone. The default undoes what .ci/run and `make check-all` leave there.
 RELEASE_FLAGS ?= -DCMAKE_UNITY_BUILD=OFF -ULONGSKIM_CUDA_ARCHITECTURES
 JOBS ?= $(shell nproc)
-# Left to `make check-all`: whole models on the reference kernels, and most same-bits cases.
-SLOW_UNDER_SANITIZERS := Golden.*_reference|SameBits.*(_exact|v4_pro|kimi_k3_[an]|kimi_linear|llama)
+# Left to `make check-all`: whole models on the reference kernels, full-size tables, and most
+# same-bits and emulated cases.
+SLOW_UNDER_SANITIZERS := Golden.*_reference|^Presets[.]|ModelsInDepth|$\
+  SameBits.*(_exact|avx512|v4_pro|v3_2|kimi_k2|kimi_k3_[an]|kimi_linear|llama)
 PYTHON := .venv/bin/python
 
 .PHONY: all demo programs test lint format sanitize check-all clean configure venv oracles linters

@@ -16,13 +16,13 @@ std::string_view why_cut_short(Finish finish) {
 }  // namespace
 
 Conversation::Conversation(const std::filesystem::path& folder, const EngineOptions& engine_options,
-                           ConversationOptions options, Chat opening)
+                           const DiskOptions& disk, ConversationOptions options, Chat opening)
     : options_(std::move(options)),
       engine_(folder, engine_options),
       format_(load_chat_format(folder, options_.chat_format)),
       tokenizer_(Tokenizer::load(folder)),
       defaults_(read_generation_defaults(folder)),
-      scheduler_(engine_, {.disk = options_.cache.options(), .tokenizer = tokenizer_}),
+      scheduler_(engine_, {.disk = disk, .tokenizer = tokenizer_}),
       chat_(std::move(opening)) {
   warn_once(defaults_.warnings);
 }

@@ -3,7 +3,6 @@
 
 #include <set>
 
-#include "cli/cache_flags.h"
 #include "cli/sampling_flags.h"
 #include "engine/generation_defaults.h"
 #include "engine/scheduler.h"
@@ -16,13 +15,12 @@ struct ConversationOptions {
 
   std::optional<int64_t> max_tokens;
   SamplingFlags sampling;
-  CacheFlags cache;
 };
 
 class Conversation {
  public:
   Conversation(const std::filesystem::path& folder, const EngineOptions& engine_options,
-               ConversationOptions options, Chat opening);
+               const DiskOptions& disk, ConversationOptions options, Chat opening);
   ~Conversation();
 
   // Ctrl-C ends the reply early, and leaves the interrupt set. A message that cannot be taken

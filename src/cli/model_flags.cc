@@ -34,6 +34,7 @@ void ModelFlags::declare(Flags& flags) {
   kernels.insert(kernels.begin(), "auto");
   flags.choice("--kernels", engine_.kernels, kernels,
                "The instruction set, of those that this processor has");
+  cache_.declare(flags);
   flags.toggle("-y,--yes", download_.yes, "Do not ask before downloading more than 20 GB");
 }
 

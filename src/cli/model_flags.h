@@ -4,7 +4,7 @@
 #include <filesystem>
 
 #include "checkpoint/locate.h"
-#include "cli/flags.h"
+#include "cli/cache_flags.h"
 #include "engine/engine.h"
 
 namespace longskim {
@@ -14,6 +14,8 @@ class ModelFlags {
   void declare(Flags& flags);
 
   const std::string& name() const { return model_; }
+
+  DiskOptions disk_options() const { return cache_.options(); }
 
   // Downloads the model if need be.
   std::filesystem::path folder() const;
@@ -27,6 +29,7 @@ class ModelFlags {
   std::string device_ = "auto";
   std::optional<int64_t> chunk_;
   int64_t draft_ = 7;
+  CacheFlags cache_;
   DownloadOptions download_;
   EngineOptions engine_;
 };

@@ -82,7 +82,8 @@ int run(const RunArguments& arguments) {
   }
 
   Conversation conversation(arguments.model.folder(), arguments.model.engine_options(),
-                            arguments.conversation, std::move(opening));
+                            arguments.model.disk_options(), arguments.conversation,
+                            std::move(opening));
   if (interactive) {
     chat(conversation, std::move(input.documents));
   } else {
@@ -107,7 +108,6 @@ Action declare_run(Flags& flags) {
   flags.text("--effort", arguments->effort, "How hard to think, from minimal to ultra, or none");
   declare_chat_format(flags, conversation.chat_format);
   conversation.sampling.declare(flags);
-  conversation.cache.declare(flags);
   return [arguments] { return run(*arguments); };
 }
 

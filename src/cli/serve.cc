@@ -1,4 +1,3 @@
-#include "cli/cache_flags.h"
 #include "cli/chat_format_flag.h"
 #include "cli/commands.h"
 #include "cli/model_flags.h"
@@ -9,7 +8,6 @@ namespace {
 
 struct ServeArguments {
   ModelFlags model;
-  CacheFlags cache;
   std::optional<std::string> host;
   int64_t port = 8000;
   std::string reasoning_field = "both";
@@ -25,7 +23,7 @@ int run_server(const ServeArguments& arguments) {
   options.model_name = arguments.model.name();
   options.folder = [&] { return arguments.model.folder(); };
   options.engine = arguments.model.engine_options();
-  options.disk = arguments.cache.options();
+  options.disk = arguments.model.disk_options();
   if (arguments.reasoning_field != "both") options.reasoning_fields = {arguments.reasoning_field};
   serve(options);
   return 0;
@@ -49,7 +47,6 @@ Action declare_serve(Flags& flags) {
                {"both", "reasoning_content", "reasoning"},
                "What a chat completion calls its reasoning");
   declare_chat_format(flags, server.chat_format);
-  arguments->cache.declare(flags);
   return [arguments] { return run_server(*arguments); };
 }
 

@@ -21,8 +21,11 @@ struct Request {
   bool scores_prompt = false;                   // its tokens too, which rules out the cache
 
   std::string cache_salt;     // only requests with the same salt share state
-  bool is_chat = false;       // if so, earlier replies in the prompt take their generated ids
   int64_t unstable_tail = 0;  // of the prompt: tokens that the next turn may write otherwise
+
+  // Set for a chat, in whose prompt earlier replies take their generated ids. Gives the tokens that
+  // this reply will be in a later prompt, if that is known. Called at most once.
+  std::function<std::vector<TokenId>(std::span<const TokenId> reply, bool was_cut)> as_returned;
 };
 
 enum class Finish {

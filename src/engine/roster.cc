@@ -25,7 +25,7 @@ std::shared_ptr<const Reply> Roster::add(Request request) {
   if (request.prompt.empty()) throw BadInput("the prompt: found no tokens, expected at least one");
   engine_.check_length(std::ssize(request.prompt), "the prompt");
   engine_.check_ids(request.prompt, "the prompt");
-  if (request.is_chat && spellings_) {
+  if (request.as_returned && spellings_) {
     std::vector<TokenId> as_written = spellings_->respell(request.cache_salt, request.prompt);
     if (std::ssize(as_written) <= engine_.context()) request.prompt = std::move(as_written);
   }
@@ -186,8 +186,9 @@ void Roster::advance(Job& job, int64_t fed, std::span<const float> logits) {
 void Roster::finish(Job& job, Finish why) {
   if (why != Finish::kFailed) {  // whose state is not to be trusted
     if (job.position() != job.reply->prompt_tokens) keep(job, job.position(), Reason::kEnd);
-    if (job.request.is_chat && spellings_ && !job.reply->tokens.empty()) {
-      spellings_->remember(job.request.cache_salt, job.tokens, job.reply->prompt_tokens);
+    if (job.request.as_returned && spellings_ && !job.reply->tokens.empty()) {
+      spellings_->remember(job.request.cache_salt, job.request.prompt, job.reply->tokens,
+                           job.request.as_returned(job.reply->tokens, why != Finish::kStopToken));
     }
   }
   job.reply->finish = why;

@@ -7,10 +7,12 @@ import re
 import select
 import signal
 import subprocess
+import termios
 
 import numpy as np
 import pytest
 from checkpoints import edit_config, read_tensors, write_tensors
+from serving import wait_until
 
 BRIEF = ("--max-tokens", 24, "--temperature", 0)
 
@@ -172,6 +174,8 @@ def chat(build):
     started = []
 
     def exchange(typed, awaited):
+        # The prompt shows just before the editor takes the terminal, which would swallow a Ctrl-D.
+        wait_until(lambda: not typed or not termios.tcgetattr(other_end)[3] & termios.ICANON)
         os.write(terminal, typed.encode())
         return read_until(terminal, awaited)
 

@@ -116,6 +116,20 @@ def test_every_turn_of_a_tool_conversation_prefills_only_its_new_tokens(preset, 
         assert {reply[4] for reply in replies} == {before}, "each dialect gives the same prompt"
 
 
+@pytest.mark.parametrize("preset", ["deepseek-v4-flash", "glm-5.2", "kimi-k3.1-pro", "kimi-linear"])
+def test_a_reply_that_is_not_valid_text_is_reused_when_it_comes_back(preset, serve, tiny):
+    server = serve(tiny(preset))
+    history, before = [], 1
+    for turn in range(4):
+        history += user(f"Turn {turn}")
+        request = {"messages": history, "thinking": {"keep": "all"}, "max_tokens": 20, "seed": turn}
+        reply = server.call(CHAT, request | {"logit_bias": dict.fromkeys(range(256, 320), -100)})
+        assert reply["usage"]["prompt_cache_hit_tokens"] == before - 1
+        before = reply["usage"]["total_tokens"]
+        history.append(reply["choices"][0]["message"])
+    assert "\\ufffd" in json.dumps(history)
+
+
 def test_reasoning_that_is_not_sent_back_is_reported_and_costs_only_its_own_turn(scripted):
     server = scripted("deepseek-v4-flash", "deepseek-v4")
     server.say_turn("Hm", calls=CALLS[1:])

@@ -214,6 +214,13 @@ TEST_P(Caching, TheStoreStaysPrivateAndWithinItsSize) {
 INSTANTIATE_TEST_SUITE_P(, Caching, testing::Values("qwen3", "kimi-k3.1-pro"),
                          [](const auto& preset) { return as_test_name(preset.param); });
 
+// Users' stored files are found by these.
+TEST(CacheFormat, NamesAreThoseOfVersionOne) {
+  const Tokens tokens = {1, 2, 3};
+  EXPECT_EQ(PrefixNames("s", tokens, 2).name(3),
+            "778d964c2bd88ee21100ea021c751841-1-4f23d0bc40b29d8bbbf32900541fa7b3");
+}
+
 TEST_F(CacheTest, AnEditRecomputesAtMostAnIntervalBeforeIt) {
   options_.context = 8192;
   load("deepseek-v4-flash");

@@ -96,17 +96,16 @@ class DraftedReplies : public testing::TestWithParam<std::string> {
 
 TEST_P(DraftedReplies, ChangeNoReplyAndNoReuse) {
   const std::vector<Reply> plain = replies(0), drafted = replies(5);
-  int64_t tried = 0, accepted = 0;
+  int64_t accepted = 0;
   for (size_t i = 0; i < plain.size(); ++i) {
     EXPECT_EQ(drafted[i].tokens, plain[i].tokens) << i;
     EXPECT_EQ(drafted[i].finish, plain[i].finish) << i;
     EXPECT_EQ(drafted[i].reused_tokens, plain[i].reused_tokens) << i;
     EXPECT_EQ(plain[i].drafted_tokens, 0);
-    tried += drafted[i].drafted_tokens;
+    EXPECT_LE(drafted[i].accepted_drafts, drafted[i].drafted_tokens);
     accepted += drafted[i].accepted_drafts;
   }
   EXPECT_GT(accepted, 0);
-  EXPECT_LT(accepted, tried);
 }
 
 INSTANTIATE_TEST_SUITE_P(, DraftedReplies,

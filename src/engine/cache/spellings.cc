@@ -29,18 +29,23 @@ class Spellings::Reader {
   std::string text_;
 };
 
-void Spellings::remember(std::string_view salt, std::span<const TokenId> tokens,
-                         int64_t prompt_tokens) {
+void Spellings::remember(std::string_view salt, std::span<const TokenId> prompt,
+                         std::span<const TokenId> reply, std::span<const TokenId> returned) {
   Reader reader(tokenizer_, salt);
-  int64_t start = 0;
-  for (int64_t i = 0; i < prompt_tokens; ++i) {
-    if (reader.read(tokens[i])) start = i + 1;
+  size_t start = 0;
+  for (size_t i = 0; i < prompt.size(); ++i) {
+    if (reader.read(prompt[i])) start = i + 1;
   }
-  const auto ids = tokens.subspan(start);
+  const auto tail = prompt.subspan(start);
+  std::vector<TokenId> record = {static_cast<TokenId>(tail.size() + reply.size())};
+  for (const auto ids : {tail, reply, tail, returned.empty() ? reply : returned}) {
+    record.insert(record.end(), ids.begin(), ids.end());
+  }
+  std::string bytes(reinterpret_cast<const char*>(record.data()), record.size() * sizeof(TokenId));
   const std::string name =
-      fmt::format("{}{:016x}.ids", reader.key(), XXH3_64bits(ids.data(), ids.size_bytes()));
-  add(name, {ids.begin(), ids.end()});
-  disk_.save(name, {reinterpret_cast<const char*>(ids.data()), ids.size_bytes()});
+      fmt::format("{}{:016x}.ids", reader.key(), XXH3_64bits(bytes.data(), bytes.size()));
+  add(name, std::move(record));
+  disk_.save(name, std::move(bytes));
 }
 
 void Spellings::add(const std::string& name, std::vector<TokenId> ids) {
@@ -66,6 +71,7 @@ void Spellings::fetch(const std::string& key) {
       std::vector<TokenId> ids(bytes.size() / sizeof(TokenId));
       std::ranges::copy(bytes.first(ids.size() * sizeof(TokenId)),
                         reinterpret_cast<std::byte*>(ids.data()));
+      if (ids.empty() || ids[0] < 0 || ids[0] >= std::ssize(ids)) return false;
       add(name, std::move(ids));
       return true;
     });
@@ -96,33 +102,40 @@ Spellings::Overlap Spellings::overlap(std::span<const TokenId> written,
   }
 }
 
+// The whole reply, or else its parts up to a marker, such as its reasoning. A message that merely
+// starts like an earlier reply keeps its own tokens.
+Spellings::Overlap Spellings::exchange(std::span<const TokenId> record,
+                                       std::span<const TokenId> sent) const {
+  const auto generated = record.subspan(1, record[0]);
+  const auto returned = record.subspan(1 + generated.size());
+  if (const Overlap same = overlap(returned, sent); same.written == returned.size())
+    return {generated.size(), same.sent};
+  size_t written = overlap(generated, sent).written;
+  while (written > 0 && written < generated.size() && tokenizer_.is_text(generated[written - 1]))
+    --written;
+  return overlap(generated.first(written), sent);
+}
+
 std::vector<TokenId> Spellings::respell(std::string_view salt, std::span<const TokenId> prompt) {
   std::vector<TokenId> result;
-  Reader reader(tokenizer_, salt);
-  size_t spelled = 0;  // tokens of the prompt that the result stands for
-  for (size_t i = 0; i < prompt.size(); ++i) {
-    const bool may_start_a_reply = reader.read(prompt[i]);
-    if (i == spelled) result.push_back(prompt[spelled++]);
-    if (!may_start_a_reply || spelled != i + 1) continue;
+  Reader reader(tokenizer_, salt);  // of the result, which is what remember() will see
+  while (!prompt.empty()) {
+    result.push_back(prompt.front());
+    prompt = prompt.subspan(1);
+    if (!reader.read(result.back())) continue;
     const std::string key = reader.key();
     fetch(key);
-    std::span<const TokenId> best;
+    std::span<const TokenId> generated;
+    size_t replaced = 0;
     for (auto at = replies_.lower_bound(key); at != replies_.end() && at->first.starts_with(key);
          ++at) {
-      const Overlap same = overlap(at->second, prompt.subspan(i + 1));
-      // Only a reply that is whole, or whole up to a marker: a message that merely starts like an
-      // earlier reply keeps its own tokens.
-      size_t written = same.written;
-      while (written > 0 && written < at->second.size() &&
-             tokenizer_.is_text(at->second[written - 1]))
-        --written;
-      const auto part = std::span(at->second).first(written);
-      const size_t reach = i + 1 + overlap(part, prompt.subspan(i + 1)).sent;
-      if (reach <= spelled) continue;
-      spelled = reach;
-      best = part;
+      const Overlap same = exchange(at->second, prompt);
+      if (same.sent <= replaced) continue;
+      replaced = same.sent;
+      generated = std::span(at->second).subspan(1, same.written);
     }
-    result.insert(result.end(), best.begin(), best.end());
+    for (const TokenId id : generated) reader.read(result.emplace_back(id));
+    prompt = prompt.subspan(replaced);
   }
   return result;
 }

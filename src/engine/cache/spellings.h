@@ -1,5 +1,6 @@
-// A model does not always write a text in the tokens that the tokenizer would choose. So when a
-// reply comes back as text, it is given the ids that were generated, whose state is cached.
+// A model does not always write a text in the tokens that the tokenizer would choose, or even write
+// valid text. So when a reply comes back, it is given the ids that were generated, whose state is
+// cached.
 #pragma once
 
 #include <deque>
@@ -11,15 +12,16 @@
 namespace longskim {
 
 // A reply is filed under the text up to its prompt's last control token, however that was cut into
-// tokens. On disk it is KEY-HASH.ids, and holds the ids from there on as int32.
+// tokens. Its record runs from there, and is int32: a count, so many ids as they were generated,
+// and then the ids of the same as it will return. On disk that is KEY-HASH.ids.
 class Spellings {
  public:
   Spellings(Tokenizer tokenizer, DiskStore& disk) : tokenizer_(std::move(tokenizer)), disk_(disk) {}
 
-  // `tokens` is a prompt and its reply.
-  void remember(std::string_view salt, std::span<const TokenId> tokens, int64_t prompt_tokens);
+  // `returned` is empty if it is not known.
+  void remember(std::string_view salt, std::span<const TokenId> prompt,
+                std::span<const TokenId> reply, std::span<const TokenId> returned);
 
-  // The same text, with the same control tokens.
   std::vector<TokenId> respell(std::string_view salt, std::span<const TokenId> prompt);
 
  private:
@@ -32,6 +34,7 @@ class Spellings {
   class Reader;
 
   Overlap overlap(std::span<const TokenId> written, std::span<const TokenId> sent) const;
+  Overlap exchange(std::span<const TokenId> record, std::span<const TokenId> sent) const;
   void add(const std::string& name, std::vector<TokenId> ids);
   void fetch(const std::string& key);
 

@@ -53,8 +53,6 @@ Symbols ReplyShape::written(Message reply) const {
     return symbols;
   };
   const Symbols prompt = spell({});
-  if (format_.parser(chat, tokenizer_)->channel() != OutputParser::Channel::kAnswer)
-    reply.reasoning = kReasoningWord;
   Symbols text = spell({std::move(reply)});
   text.erase(text.begin(), std::ranges::mismatch(text, prompt).in1);
 
@@ -68,8 +66,13 @@ Symbols ReplyShape::written(Message reply) const {
   return text;
 }
 
+std::optional<std::string> ReplyShape::sample_reasoning() const {
+  if (format_.parser(probe_, tokenizer_)->channel() == OutputParser::Channel::kAnswer) return {};
+  return std::string(kReasoningWord);
+}
+
 ReplyShape::Frame ReplyShape::frame() const {
-  const Symbols text = written({Role::kAssistant, kAnswerWord.data()});
+  const Symbols text = written({Role::kAssistant, kAnswerWord.data(), sample_reasoning()});
   if (text.find(as_symbols(kReasoningWord)) == Symbols::npos) {
     const std::vector<Symbols> parts = split_at(text, {kAnswerWord});
     return {false, {}, parts[0], parts[1]};
@@ -81,9 +84,38 @@ ReplyShape::Frame ReplyShape::frame() const {
 Symbols ReplyShape::call(const std::string& tool, const std::string& arguments) const {
   // Kimi K2 has the model write the id, in this form. No other format shows it.
   const std::string id = fmt::format("functions.{}:{}", tool, earlier_calls_);
-  const Symbols text = written({.role = Role::kAssistant, .calls = {{id, tool, arguments}}});
+  const Symbols text = written({.role = Role::kAssistant,
+                                .reasoning = sample_reasoning(),
+                                .calls = {{id, tool, arguments}}});
   const size_t reasoning = text.find(as_symbols(kReasoningWord));
   return reasoning == Symbols::npos ? text : text.substr(reasoning + kReasoningWord.size());
+}
+
+std::vector<TokenId> ReplyShape::as_returned(std::span<const TokenId> reply, OutputParser& parser,
+                                             bool was_cut) const {
+  std::string reasoning, answer;
+  std::vector<ToolCall> calls;
+  for (size_t i = 0; i <= reply.size(); ++i) {
+    const ReplyDelta delta = i < reply.size() ? parser.push(reply[i]) : parser.finish();
+    reasoning += delta.reasoning;
+    answer += delta.content;
+    for (const CallDelta& call : delta.calls) {
+      const std::string space = call.name_space.empty() ? "" : call.name_space + "::";
+      if (call.index == calls.size()) calls.push_back({call.id, space + call.name});
+      calls.back().arguments += call.arguments;
+    }
+  }
+  if (was_cut && !calls.empty()) return {};
+  Symbols text = written({Role::kAssistant, answer, reasoning, calls});
+  if (was_cut) {
+    const Frame around = frame();
+    const bool was_reasoning = parser.channel() == OutputParser::Channel::kReasoning;
+    const Symbols closing =
+        (was_reasoning ? around.before_answer : Symbols()) + around.after_answer;
+    if (!text.ends_with(closing)) return {};
+    text.resize(text.size() - closing.size());
+  }
+  return encode(text);
 }
 
 int64_t ReplyShape::unstable_tail() const {

@@ -23,6 +23,11 @@ class ReplyShape {
   // A reply that only calls the tool, from the end of its reasoning. `arguments` is JSON.
   Symbols call(const std::string& tool, const std::string& arguments) const;
 
+  // The tokens that a generated reply becomes when it is parsed and sent back. Where it was cut,
+  // they stop short of the markers that it never wrote. None if a call was cut.
+  std::vector<TokenId> as_returned(std::span<const TokenId> reply, OutputParser& parser,
+                                   bool was_cut) const;
+
   // How many of the prompt's last tokens are gone once the reply returns without its reasoning.
   int64_t unstable_tail() const;
 
@@ -31,6 +36,7 @@ class ReplyShape {
  private:
   std::vector<TokenId> ids_after(std::vector<Message> more, const Chat& chat) const;
   Symbols written(Message reply) const;
+  std::optional<std::string> sample_reasoning() const;
 
   const ChatFormat& format_;
   const Tokenizer& tokenizer_;

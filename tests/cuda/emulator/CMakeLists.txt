@@ -46,7 +46,9 @@ endfunction()
 
 add_emulated_test(OpsOnHopper emulated 0,1 cuda_ops_test)
 add_emulated_test(OpsOnAmpere emulated 1,0 cuda_ops_test)
-add_emulated_test(Models emulated 0,1 cuda_models_test)
+set(brief_checks *GpuGolden.Exact*:*Placement*:GpuCache*)
+add_emulated_test(Models emulated 0,1 cuda_models_test --gtest_filter=${brief_checks})
+add_emulated_test(ModelsInDepth emulated 0,1 cuda_models_test --gtest_filter=-${brief_checks})
 
 if(CMAKE_CXX_FLAGS MATCHES -fsanitize=address)
   set(victim ${PROJECT_SOURCE_DIR}/src/kernels/cuda/delta_rule/stepwise.cu)
