@@ -49,7 +49,11 @@ def test_answers_and_calls_satisfy_their_schema(preset, scripted):
     server.say_turn("Hm", calls=CALLS[:1])
     request = {"messages": user("?"), "tools": TOOLS}
     server.call(CHAT, request | {"tool_choice": "required"})
-    server.call(CHAT, request | {"tool_choice": "none"}, status=500)
+    request["tool_choice"] = "none"
+    if preset == "llama":  # whose calls are ordinary text
+        assert server.call(CHAT, request)["choices"][0]["finish_reason"] == "stop"
+    else:
+        server.call(CHAT, request, status=500)
 
 
 def test_what_cannot_be_enforced_is_named(serve, tiny):

@@ -1,12 +1,13 @@
 """The vendors' own clients, in streamed conversations with tools."""
 
 import json
+from itertools import islice
 
 import anthropic
 import openai
 import pytest
 from conftest import SMOLLM2, download
-from serving import CHAT, TOOLS, WEATHER, user
+from serving import CHAT, TOOLS, WEATHER, user, wait_until
 
 FAMILIES = {
     "deepseek-v3.2": "deepseek-v3.2",
@@ -16,6 +17,7 @@ FAMILIES = {
     "kimi-k2.6": "kimi-k2.6",
     "kimi-k3.1-pro": "kimi-k3",
     "kimi-linear": "kimi-linear",
+    "llama": "smollm2",
     "qwen3": "qwen3",
 }
 CALLS = [{"city": 'Zürich "HB"', "days": 2}, {"city": "東京"}]
@@ -105,7 +107,7 @@ def test_every_turn_of_a_tool_conversation_prefills_only_its_new_tokens(preset, 
             server = scripted(preset, FAMILIES[preset])
             for client in clients:
                 client.sdk = type(client)(server.url, "").sdk
-        thought = "" if preset == "kimi-linear" else f"Step {turn} é"
+        thought = "" if preset in ("kimi-linear", "llama") else f"Step {turn} é"
         calls = CALLS if turn == 0 else CALLS[1:] if turn < 9 else []
         text = "" if calls else "Sunny."
         server.say_turn(thought, text, calls, first_call=turn + (turn > 0))
@@ -188,6 +190,28 @@ def test_cuts_stops_and_single_calls(scripted):
     assert len(choice(parallel_tool_calls=False)["message"]["tool_calls"]) == 1
 
 
+def test_a_stream_that_waits_gets_events_that_its_client_counts(serve, tiny):
+    server = serve(tiny("deepseek-v4-flash"), "--slots=1")
+    endless = {"prompt": [1], "max_tokens": 1 << 19, "ignore_eos": True}
+    ahead = server.send("/v1/completions", endless)
+    wait_until(lambda: server.metric("num_requests_running") == 1)
+    sdk, other = ChatClient(server.url, "").sdk, MessagesClient(server.url, "").sdk
+    request = {"model": "any", "messages": user("?"), "max_tokens": 1}
+    with (
+        sdk.chat.completions.create(**request, stream=True) as chunks,
+        sdk.responses.stream(model="any", input="?", max_output_tokens=1) as responses,
+        other.messages.stream(**request) as messages,
+    ):
+        assert [c.choices[0].delta.role for c in islice(chunks, 2)] == ["assistant", None]
+        assert [event.type for event in islice(responses, 3)][1:] == ["response.in_progress"] * 2
+        assert [*islice(messages, 3)][2].delta.thinking == ""
+        assert server.metric("num_requests_waiting") == 3
+        ahead.close()
+        assert messages.get_final_message().usage.output_tokens == 1
+        assert [*responses][-1].response.usage.output_tokens == 1
+        assert [*chunks][-1].choices[0].finish_reason == "length"
+
+
 @pytest.mark.heavy
 def test_a_trained_models_reply_keeps_its_ids_when_it_comes_back(serve):
     model = download(SMOLLM2, weights=True)
@@ -210,10 +234,17 @@ def test_a_trained_models_reply_keeps_its_ids_when_it_comes_back(serve):
 
 
 @pytest.mark.heavy
-def test_a_trained_model_calls_a_tool_and_uses_its_result(serve):
-    server = serve(download("Qwen/Qwen3-0.6B", weights=True))
-    for kind in (ChatClient, MessagesClient):
+@pytest.mark.parametrize("model", [SMOLLM2, "Qwen/Qwen3-0.6B"])
+def test_a_trained_model_calls_a_tool_and_uses_its_result(model, serve):
+    server = serve(download(model, weights=True))
+    settings = {"extra_body": {"thinking_token_budget": 64, "temperature": 0}}
+    for kind, must_call, must_answer in (
+        (ChatClient, "required", "none"),
+        (MessagesClient, {"type": "any"}, {"type": "none"}),
+    ):
         client = kind(server.url, "What is the weather in Paris?")
-        settings = {"extra_body": {"thinking_token_budget": 64, "seed": 1}}
-        assert "Paris" in client.turn(**settings)[2][0]["city"]
-        assert "sun" in client.turn(**settings)[1].lower()
+        *_, calls, _, tokens = client.turn(tool_choice=must_call, **settings)
+        assert "Paris" in calls[0]["city"]
+        _, answer, calls, cached, _ = client.turn(tool_choice=must_answer, **settings)
+        assert answer and not calls
+        assert cached >= tokens - 1

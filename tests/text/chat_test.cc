@@ -109,9 +109,7 @@ TEST(Raw, JoinsTheTextsAndAddsNothing) {
 TEST(ChatFormat, RefusesToolsWhereItHasNoWayToWriteThem) {
   const Chat chat =
       read_chat(R"({"messages": [{"role": "user"}], "tools": [{"function": {"name": "f"}}]})");
-  for (const char* name : {"smollm2", "raw"}) {
-    EXPECT_THAT([&] { load_chat_format("", name)->render(chat); }, is_refused_with("tools: "));
-  }
+  EXPECT_THAT([&] { load_chat_format("", "raw")->render(chat); }, is_refused_with("tools: "));
 }
 
 TEST(ChatFormat, WritesMarkersInItsOwnFixedTextAsControlTokens) {

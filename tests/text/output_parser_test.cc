@@ -278,6 +278,22 @@ TEST(OutputParser, DropsQwensLayout) {
   EXPECT_EQ(parse("qwen3", "\nyes"), (Reply{"", "\nyes"}));
 }
 
+TEST(OutputParser, FindsSmolLm2sListOfCallsInOrdinaryText) {
+  const std::string calls =
+      "<tool_call>[\n{\"name\": \"f\", \"arguments\": {\"n\":1}},\n{\"name\": "
+      "\"g\"}\n]</tool_call>";
+  EXPECT_EQ(parse("llama", "a <tool " + calls), (Reply{"", "a <tool ", {R"(f {"n": 1})", "g {}"}}));
+  EXPECT_EQ(parse("llama", "<tool_call>[]</tool_call>"), Reply{});
+  EXPECT_EQ(parse("llama", "a </tool_call> <tool_"), (Reply{"", "a </tool_call> <tool_"}));
+  EXPECT_THAT(parse("llama", "<tool_call>{}</tool_call>").fault, HasSubstr("not a JSON list"));
+  EXPECT_THAT(parse("llama", "<tool_call>[1]</tool_call>").fault, HasSubstr("not a JSON object"));
+  EXPECT_THAT(parse("llama", "<tool_call>[{").fault, HasSubstr("cut off"));
+
+  Chat forbidden = read_chat(kRequest);
+  forbidden.tool_choice = ToolChoice::kNone;
+  EXPECT_EQ(parse("llama", calls, forbidden), (Reply{"", calls}));
+}
+
 TEST(OutputParser, KeepsHalfACharacterInItsOwnChannel) {
   EXPECT_EQ(parse("qwen3", "<think>\xC3</think>\xA9"), (Reply{"\uFFFD", "\uFFFD"}));
   EXPECT_EQ(parse("llama", "\né\xC3"), (Reply{"", "\né\uFFFD"}));

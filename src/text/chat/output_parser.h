@@ -1,6 +1,6 @@
-// Sorts a model's output into reasoning, answer and tool calls as it is generated. Markers are
-// recognised by id, so one that the model spells out in ordinary tokens is only text. The joined
-// deltas do not depend on how the text is cut into tokens.
+// Sorts a model's output into reasoning, answer and tool calls as it is generated. Control tokens
+// are recognised by id, so one that the model spells out in ordinary tokens is only text. The
+// joined deltas do not depend on how the text is cut into tokens.
 #pragma once
 
 #include <string>

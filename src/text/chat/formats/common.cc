@@ -102,12 +102,4 @@ void warn_of_results_out_of_order(const Chat& chat, std::string_view model, Prom
   }
 }
 
-void refuse_tools(const Chat& chat, std::string_view model) {
-  if (!chat.involves_tools()) return;
-  throw BadInput(
-      "tools: {} has no way to write tools, calls or results. Leave them out, or use another "
-      "model.",
-      model);
-}
-
 }  // namespace longskim

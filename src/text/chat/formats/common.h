@@ -36,6 +36,5 @@ void warn_of_no_thinking(const Chat& chat, std::string_view model, Prompt& promp
 void warn_of_dropped_reasoning(const Chat& chat, std::string_view model, Prompt& prompt);
 void warn_of_constant_thinking(const Chat& chat, std::string_view model, Prompt& prompt);
 void warn_of_results_out_of_order(const Chat& chat, std::string_view model, Prompt& prompt);
-void refuse_tools(const Chat& chat, std::string_view model);
 
 }  // namespace longskim

@@ -1,6 +1,7 @@
 // No format at all: the messages' texts end to end, for the model to continue.
 #include <fmt/core.h>
 
+#include "base/error.h"
 #include "text/chat/formats/common.h"
 #include "text/chat/formats/family.h"
 
@@ -10,7 +11,11 @@ namespace {
 class RawFormat : public ChatFormat {
  public:
   Prompt render(const Chat& chat) const override {
-    refuse_tools(chat, "the raw format");
+    if (chat.involves_tools()) {
+      throw BadInput(
+          "tools: the raw format cannot write tools, calls or results. Leave them out, or use "
+          "another --chat-format.");
+    }
     Prompt prompt;
     if (chat.effort) {
       prompt.warn(fmt::format("effort '{}' has no effect: the raw format cannot tell the model",

@@ -112,7 +112,8 @@ void CallReader::close(ReplyDelta& delta) {
 
 void CallReader::cut_off(ReplyDelta& delta) {
   // An envelope shows by itself that it is whole.
-  if (style_ == CallStyle::kEnvelope && JsonValue::try_parse(held_)) return close(delta);
+  const bool is_json = style_ == CallStyle::kEnvelope || style_ == CallStyle::kEnvelopeList;
+  if (is_json && JsonValue::try_parse(held_)) return close(delta);
   fail("was cut off", delta);
   part_ = Part::kNone;
 }
@@ -161,14 +162,15 @@ void CallReader::end_part(ReplyDelta& delta) {
 }
 
 void CallReader::end_head(ReplyDelta& delta) {
-  if (style_ == CallStyle::kEnvelope) return read_envelope(delta);
+  if (style_ == CallStyle::kEnvelope) return read_envelope(held_, delta);
+  if (style_ == CallStyle::kEnvelopeList) return read_envelope_list(delta);
   const std::string_view head = trimmed(held_);
   if (style_ == CallStyle::kIdFirst) return announce(name_in_id(head), head, delta);
   announce(head, "", delta);
 }
 
-void CallReader::read_envelope(ReplyDelta& delta) {
-  const auto members = written_members(held_);
+void CallReader::read_envelope(std::string_view text, ReplyDelta& delta) {
+  const auto members = written_members(text);
   if (!members) return fail("is not a JSON object", delta);
   std::string_view name;
   std::string_view arguments;
@@ -181,6 +183,17 @@ void CallReader::read_envelope(ReplyDelta& delta) {
   announce(name, "", delta);
   has_json_ = !arguments.empty();
   if (part_ != Part::kBroken) write(arguments, delta);
+}
+
+void CallReader::read_envelope_list(ReplyDelta& delta) {
+  const std::optional<JsonValue> list = JsonValue::try_parse(held_);
+  if (!list || !list->is_array()) return fail("is not a JSON list", delta);
+  for (const JsonValue& envelope : list->items) {
+    read_envelope(envelope.dump(), delta);
+    if (part_ == Part::kBroken) return;
+    if (!has_json_) write("{}", delta);
+  }
+  has_json_ = true;  // so that nothing is added, even to an empty list
 }
 
 // What is not JSON becomes a string, so that the arguments are valid whatever the model wrote.

@@ -45,7 +45,8 @@ class CallReader {
   void open_value(const Marker& marker, ReplyDelta& delta);
   void end_part(ReplyDelta& delta);
   void end_head(ReplyDelta& delta);
-  void read_envelope(ReplyDelta& delta);
+  void read_envelope(std::string_view text, ReplyDelta& delta);
+  void read_envelope_list(ReplyDelta& delta);
   std::string held_value() const;
 
   CallStyle style_;

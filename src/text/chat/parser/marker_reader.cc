@@ -32,7 +32,7 @@ std::string unescaped(std::string_view text) {
 }  // namespace
 
 MarkerReader::MarkerReader(const ReplySyntax& syntax, Tokenizer tokenizer)
-    : tokenizer_(std::move(tokenizer)), tags_(syntax.tags) {
+    : tokenizer_(std::move(tokenizer)), tags_(syntax.tags), words_(syntax.words) {
   for (const auto& [control, cue] : syntax.tokens) cues_[tokenizer_.control(control)] = cue;
   if (tags_.elements.empty()) return;
   open_id_ = tokenizer_.control(tags_.open.control);
@@ -79,8 +79,21 @@ void MarkerReader::take(std::string_view text) {
       return;
     }
   }
-  release(pending_.size() -
-          std::max(overlap(pending_, tags_.open.lead), overlap(pending_, tags_.close.lead)));
+  take_words();
+  size_t held = std::max(overlap(pending_, tags_.open.lead), overlap(pending_, tags_.close.lead));
+  for (const auto& word : words_) held = std::max(held, overlap(pending_, word.spelling));
+  release(pending_.size() - held);
+}
+
+void MarkerReader::take_words() {
+  const auto place = [&](const ReplySyntax::Token& word) { return pending_.find(word.spelling); };
+  while (!words_.empty()) {
+    const ReplySyntax::Token first = std::ranges::min(words_, {}, place);
+    if (place(first) == std::string::npos) return;
+    release(place(first));
+    ready_.emplace_back(Marker{first.cue, std::string(first.spelling)});
+    pending_.erase(0, first.spelling.size());
+  }
 }
 
 void MarkerReader::release(size_t bytes) {

@@ -31,6 +31,7 @@ class MarkerReader {
 
  private:
   void take(std::string_view text);
+  void take_words();
   void release(size_t bytes);
   void start_tag(TokenId id);
   void end_tag(size_t bytes);
@@ -40,6 +41,7 @@ class MarkerReader {
 
   Tokenizer tokenizer_;
   TagSyntax tags_;
+  std::vector<ReplySyntax::Token> words_;
   std::map<TokenId, Cue> cues_;
   std::optional<TokenId> open_id_, close_id_, end_id_;
 

@@ -50,19 +50,21 @@ struct TagSyntax {
 };
 
 enum class CallStyle {
-  kTagged,     // the tool is an attribute of the call's tag
-  kNameFirst,  // the call's text starts with the tool's name
-  kIdFirst,    // or with an id, "functions.NAME:N"
-  kEnvelope,   // the call's text is JSON: {"name", "arguments"}
+  kTagged,        // the tool is an attribute of the call's tag
+  kNameFirst,     // the call's text starts with the tool's name
+  kIdFirst,       // or with an id, "functions.NAME:N"
+  kEnvelope,      // the call's text is JSON: {"name", "arguments"}
+  kEnvelopeList,  // or a list of those
 };
 
 struct ReplySyntax {
   struct Token {
-    std::string_view control;
+    std::string_view spelling;
     Cue cue;
   };
 
   std::vector<Token> tokens;  // markers that are one control token
+  std::vector<Token> words;   // markers in ordinary text, where a vocabulary has no others
   TagSyntax tags;             // unused if it has no elements
   CallStyle call_style = CallStyle::kTagged;
 
