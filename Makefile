@@ -8,12 +8,14 @@ RELEASE_FLAGS ?= -DCMAKE_UNITY_BUILD=OFF -ULONGSKIM_CUDA_ARCHITECTURES
 JOBS ?= $(shell nproc)
 # Left to `make check-all`: whole models on the reference kernels, full-size tables, and most
 # same-bits and emulated cases.
-SLOW_UNDER_SANITIZERS := Golden.*_reference|^Presets[.]|ModelsInDepth|$\
+SLOW_UNDER_SANITIZERS := Golden.*_reference|^Presets[.]|ModelsInDepth|OnAmpere|$\
+  TenTurns.*(_0|v4_pro|v3_2|kimi_k2|kimi_k3_4|llama)|$\
   SameBits.*(_exact|avx512|v4_pro|v3_2|kimi_k2|kimi_k3_[an]|kimi_linear|llama)
+SANITIZED_COMMANDS := $(foreach name,bad_checkpoints run serve,tests/cli/test_$(name).py)
 PYTHON := .venv/bin/python
 
 .PHONY: all demo programs test lint format sanitize check-all clean configure venv oracles linters
-.PHONY: browser gpu-programs gpu-check
+.PHONY: browser gpu-programs gpu-check slow-tests slow-sanitize races
 
 all: configure
 	cmake --build --preset release -j $(JOBS) --target longskim
@@ -26,7 +28,7 @@ programs: configure
 
 test: programs venv
 	ctest --test-dir build -j $(JOBS) --output-on-failure --no-tests=error
-	$(PYTHON) -m pytest
+	$(PYTHON) -m pytest -m "not slow"
 
 lint: configure linters
 	cmake --preset lint $(CMAKE_FLAGS)
@@ -42,24 +44,33 @@ sanitize: configure venv
 	cmake --build --preset sanitize -j $(JOBS)
 	ctest --test-dir build/sanitize -j $(JOBS) --output-on-failure --no-tests=error \
 	  -E '$(SLOW_UNDER_SANITIZERS)'
-	$(PYTHON) -m pytest tests/cli --build=build/sanitize -m "not heavy" \
-	  $(foreach slow,tokenizer other_sizes reference serve_sdks,--ignore=tests/cli/test_$(slow).py)
+	$(PYTHON) -m pytest $(SANITIZED_COMMANDS) --build=build/sanitize -m "not heavy"
 
 # What CI runs, and the checks that are too slow for it. It builds for three kinds of GPU, and
-# compiles and lints each source on its own, which shows missing includes and unused names.
+# compiles each source on its own, which shows missing includes and unused names.
 check-all:
 	.ci/run
-	$(MAKE) programs lint CMAKE_FLAGS="-DLONGSKIM_WERROR=ON -DCMAKE_UNITY_BUILD=OFF" \
-	  RELEASE_FLAGS="'-DLONGSKIM_CUDA_ARCHITECTURES=80;90;120'"
+	$(MAKE) programs CMAKE_FLAGS=-DLONGSKIM_WERROR=ON \
+	  RELEASE_FLAGS="-DCMAKE_UNITY_BUILD=OFF '-DLONGSKIM_CUDA_ARCHITECTURES=80;90;120'"
+	$(MAKE) -j 2 --output-sync=line slow-tests slow-sanitize
+	$(MAKE) races
+	scripts/test-neon.sh --gtest_brief=1
+
+# The next three are parts of check-all, and use what it has built.
+slow-tests: browser
+	$(PYTHON) -m pytest -m slow
+	$(PYTHON) -m pytest --build=build/sanitize -m "not heavy and not slow" \
+	  $(foreach name,bench_and_synth download fixtures render serve_constraints,tests/cli/test_$(name).py)
+
+slow-sanitize:
 	ctest --test-dir build/sanitize -j $(JOBS) --output-on-failure -R '$(SLOW_UNDER_SANITIZERS)'
+
+races:
 	cmake --preset threads
 	cmake --build --preset threads -j $(JOBS) --target base_test kernels_test longskim
 	build/threads/tests/base_test --gtest_brief=1
 	build/threads/tests/kernels_test --gtest_brief=1
 	$(PYTHON) -m pytest tests/cli/test_serve.py --build=build/threads -m "not heavy"
-	$(MAKE) browser
-	$(PYTHON) -m pytest tests/cli/test_serve_page.py
-	scripts/test-neon.sh --gtest_brief=1
 
 # For a machine with no compiler, copy this checkout there with build/gpu-check in it.
 gpu-programs: programs
@@ -73,7 +84,7 @@ gpu-check: $(if $(wildcard build/gpu-check),,gpu-programs)
 oracles: venv
 	scripts/install-python-packages.sh oracles
 
-# Chromium, for the test of the web page, which skips until this has been run.
+# Chromium, for the test of the web page.
 browser: venv
 	scripts/install-packages.sh browser
 	scripts/install-python-packages.sh browser

@@ -33,6 +33,7 @@ def test_tuned_kernels(folder, logits, tuned_kernels):
 
 
 @pytest.mark.heavy
+@pytest.mark.slow
 def test_reference_kernels(folder, logits):
     check_exact(logits, folder, "reference")
 

@@ -53,7 +53,9 @@ def kinds_listed(table):
 
 
 @pytest.mark.heavy
-@pytest.mark.parametrize("preset", RELEASES)
+@pytest.mark.parametrize(
+    "preset", [pytest.param(p, marks=[pytest.mark.slow] if "k3" in p else []) for p in RELEASES]
+)
 def test_a_full_checkpoint_verifies_and_has_the_released_tensors(preset, longskim, build, tmp_path):
     longskim("synth", preset, "--size", "full", "--out", tmp_path)
     subprocess.run(

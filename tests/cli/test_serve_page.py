@@ -21,6 +21,7 @@ def browser():
         yield driver
 
 
+@pytest.mark.slow
 def test_a_chat_with_a_dropped_file_shows_markup_as_text(browser, scripted, tmp_path):
     server = scripted("kimi-k3.1-pro", "kimi-k3")
     markup = "<img src=x onerror=alert(1)>\n<b>bold</b>"
