@@ -67,6 +67,17 @@ std::string read_file(const std::filesystem::path& path, int64_t max_bytes) {
   return bytes;
 }
 
+std::span<const std::byte> read_directly(const std::filesystem::path& path,
+                                         std::span<std::byte> room) {
+  constexpr size_t kBlock = kDirectReadSlack / 2;
+  room = room.subspan(-reinterpret_cast<uintptr_t>(room.data()) % kBlock);
+  const File file(path, O_RDONLY);
+  fcntl(file.descriptor(), F_SETFL, O_DIRECT);
+  const ssize_t count = pread(file.descriptor(), room.data(), room.size() / kBlock * kBlock, 0);
+  if (count < 0) file.fail("read");
+  return room.first(count);
+}
+
 void write_file(const std::filesystem::path& path, std::string_view bytes) {
   const File draft(fmt::format("{}.{}.incomplete", path.string(), getpid()),
                    O_WRONLY | O_CREAT | O_TRUNC);

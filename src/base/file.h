@@ -39,6 +39,13 @@ class File {
 // Reads to the end, so pipes work too. A file past `max_bytes` is refused.
 std::string read_file(const std::filesystem::path& path, int64_t max_bytes);
 
+// Reads a file into `room`, past the system's cache where the file system allows. That is faster
+// than filling the cache, and pushes no weights out of it. The room must be kDirectReadSlack longer
+// than the file, or only its start is read.
+inline constexpr int64_t kDirectReadSlack = 8192;
+std::span<const std::byte> read_directly(const std::filesystem::path& path,
+                                         std::span<std::byte> room);
+
 // Replaces `path` by rename, so a reader sees the old bytes or the new ones.
 void write_file(const std::filesystem::path& path, std::string_view bytes);
 

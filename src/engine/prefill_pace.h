@@ -31,7 +31,7 @@ class PrefillPace {
   }
 
  private:
-  static constexpr double kSlowdown = 3.8;
+  static constexpr double kSlowdown = 3.2;
   static constexpr double kFewestRows = 4;
   static constexpr int64_t kFixedRows = 256;
   static constexpr int64_t kStepsBetweenTimings = 32;

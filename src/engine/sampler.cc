@@ -22,11 +22,12 @@ double total_weight(const auto& candidates) {
 }  // namespace
 
 void check_finite(std::span<const float> logits, int64_t position) {
-  for (const float logit : logits) {
-    if (std::isfinite(logit)) continue;
-    throw Error("the model gave the logit {} at position {}. Its weights may be damaged.", logit,
-                position);
-  }
+  const auto is_bad = [](float logit) { return !std::isfinite(logit); };
+  int bad = 0;  // counting vectorises, and searching does not
+  for (const float logit : logits) bad += is_bad(logit);
+  if (bad == 0) return;
+  throw Error("the model gave the logit {} at position {}. Its weights may be damaged.",
+              *std::ranges::find_if(logits, is_bad), position);
 }
 
 TokenScore score_token(std::span<const float> logits, TokenId token, int others) {
@@ -48,14 +49,18 @@ TokenScore score_token(std::span<const float> logits, TokenId token, int others)
 
 Sampler::Sampler(const SamplingOptions& options, int64_t vocabulary,
                  std::span<const TokenId> prompt)
-    : options_(options), in_prompt_(vocabulary), times_in_reply_(vocabulary) {
-  for (const TokenId id : prompt) in_prompt_[id] = true;
+    : options_(options), is_seen_(vocabulary), times_in_reply_(vocabulary) {
+  for (const TokenId id : prompt) note_seen(id);
   candidates_.reserve(vocabulary);
+}
+
+void Sampler::note_seen(TokenId id) {
+  if (!is_seen_[id]) seen_.push_back(id);
+  is_seen_[id] = true;
 }
 
 float Sampler::penalized(float logit, TokenId id) const {
   const int32_t times = times_in_reply_[id];
-  if (times == 0 && !in_prompt_[id]) return logit;
   const double scaled =
       logit > 0 ? logit / options_.repetition_penalty : logit * options_.repetition_penalty;
   return scaled - (times > 0 ? options_.presence_penalty : 0) - times * options_.frequency_penalty;
@@ -63,9 +68,8 @@ float Sampler::penalized(float logit, TokenId id) const {
 
 void Sampler::list_candidates(std::span<const float> logits) {
   candidates_.resize(logits.size());
-  for (TokenId id = 0; id < std::ssize(logits); ++id) {
-    candidates_[id] = {penalized(logits[id], id), id};
-  }
+  for (TokenId id = 0; id < std::ssize(logits); ++id) candidates_[id] = {logits[id], id};
+  for (const TokenId id : seen_) candidates_[id].value = penalized(logits[id], id);
   for (const auto& [id, bias] : options_.biases) candidates_[id].value += bias;
 }
 
@@ -83,6 +87,7 @@ TokenId Sampler::sample(std::span<const float> logits, int64_t position,
     chosen = choose(~static_cast<uint64_t>(position));
   }
   ++times_in_reply_[chosen];
+  note_seen(chosen);
   return chosen;
 }
 
@@ -107,6 +112,7 @@ TokenId Sampler::choose(uint64_t stream) {
 
 // Top-p and min-p. Each keeps a leading run of the sorted tokens, so their order does not matter.
 void Sampler::keep_likely() {
+  if (options_.top_p >= 1 && options_.min_p == 0) return;
   const double total = total_weight(candidates_);
   // Together, tokens below this weigh less than top-p leaves out, so they need no sorting.
   const double negligible = (1 - options_.top_p) * total / std::ssize(candidates_);

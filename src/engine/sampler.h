@@ -64,6 +64,7 @@ class Sampler {
     TokenId id;
   };
 
+  void note_seen(TokenId id);
   float penalized(float logit, TokenId id) const;
   void list_candidates(std::span<const float> logits);
   TokenId choose(uint64_t stream);
@@ -71,7 +72,8 @@ class Sampler {
   TokenId draw(uint64_t stream) const;
 
   SamplingOptions options_;
-  std::vector<bool> in_prompt_;
+  std::vector<TokenId> seen_;  // in the prompt or the reply
+  std::vector<bool> is_seen_;
   std::vector<int32_t> times_in_reply_;
   std::vector<Candidate> candidates_;
 };

@@ -77,6 +77,9 @@ class Backend : public OpQueue {
   virtual void download(Address source, std::span<std::byte> bytes) = 0;
   virtual void wait() = 0;
 
+  // Whether other threads may upload too, at the same time.
+  virtual bool uploads_in_parallel() const { return false; }
+
   // Starts what is queued. A GPU replays the ops between two such calls if it has seen them before.
   virtual void flush() {}
 

@@ -110,28 +110,32 @@ void CacheFiles::forget(const std::string& name) {
   names_.erase(name);
 }
 
-bool CacheFiles::read(const std::string& name,
-                      const std::function<bool(std::span<const std::byte>)>& use) {
-  const fs::path path = folder_ / name;
+bool CacheFiles::read(const std::string& name, const Use& use) {
   std::optional<MappedFile> file;
+  return pass_on(
+      name, [&] { return file.emplace(folder_ / name).bytes(); }, use);
+}
+
+bool CacheFiles::read_into(std::span<std::byte> room, const std::string& name, const Use& use) {
+  return pass_on(
+      name, [&] { return read_directly(folder_ / name, room); }, use);
+}
+
+bool CacheFiles::pass_on(const std::string& name,
+                         const std::function<std::span<const std::byte>()>& fetch, const Use& use) {
+  std::span<const std::byte> file;
   try {
-    file.emplace(path);
+    file = fetch();
   } catch (const Error&) {  // most likely removed by another process
     forget(name);
     return false;
   }
-  if (const auto payload = payload_of(path, file->bytes()); payload && use(*payload)) return true;
+  const fs::path path = folder_ / name;
+  if (const auto payload = payload_of(path, file); payload && use(*payload)) return true;
   notice(fmt::format("removing {} from the cache, as it is damaged", path.string()));
   unlink(path.c_str());
   forget(name);
   return false;
-}
-
-void CacheFiles::read_ahead(const std::string& name) const {
-  const int file = open((folder_ / name).c_str(), O_RDONLY | O_CLOEXEC);
-  if (file < 0) return;
-  posix_fadvise(file, 0, 0, POSIX_FADV_WILLNEED);
-  close(file);
 }
 
 void CacheFiles::write(const std::string& name, std::string piece, bool first, bool last) {

@@ -30,9 +30,13 @@ class CacheFiles {
   }
   bool has(const std::string& name) const;
 
-  // Whether the file was there and whole. A damaged one is removed.
-  bool read(const std::string& name, const std::function<bool(std::span<const std::byte>)>& use);
-  void read_ahead(const std::string& name) const;
+  // Whether the file was there and whole, and `use` took its payload. A damaged one is removed.
+  using Use = std::function<bool(std::span<const std::byte>)>;
+  bool read(const std::string& name, const Use& use);
+
+  // The same, for many files of a known size. `room` is kSlack longer than the payload.
+  static constexpr int64_t kSlack = kDirectReadSlack + 64;
+  bool read_into(std::span<std::byte> room, const std::string& name, const Use& use);
 
   // These queue work for the writing thread. A file is the pieces from `first` to `last`, and one
   // that is left unfinished is dropped.
@@ -45,6 +49,8 @@ class CacheFiles {
  private:
   class Draft;
 
+  bool pass_on(const std::string& name, const std::function<std::span<const std::byte>()>& fetch,
+               const Use& use);
   void enqueue(int64_t bytes, std::function<void()> task);
   void work();
   void write_now(const std::string& name, std::string_view piece, bool first, bool last);

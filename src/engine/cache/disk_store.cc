@@ -3,6 +3,7 @@
 #include <cstring>
 
 #include "base/console.h"
+#include "base/thread_pool.h"
 #include "checkpoint/hub/digest.h"
 
 namespace longskim {
@@ -13,7 +14,11 @@ using namespace std::chrono_literals;
 using Extents = std::vector<StateBlock::Extent>;
 
 constexpr int64_t kPieceBytes = 4 << 20;
-constexpr int64_t kPagesReadAhead = 64;
+
+// Enough reads at once to keep a disk busy. They also share the work of touching new memory, which
+// takes longer than the reading.
+constexpr int64_t kMostReaders = 8;
+constexpr int64_t kLeastPagesPerReader = 8;
 
 int64_t total_bytes(const Extents& extents) {
   int64_t bytes = 0;
@@ -129,19 +134,32 @@ bool DiskStore::load_pages(const PrefixNames& prompt, Snapshot& snapshot,
     names.push_back(prompt.name(std::min(start + page_tokens, snapshot.position)) + ".page");
     if (!files_->has(names.back())) return false;
   }
-  for (int64_t i = 0, asked = 0; i < std::ssize(names); ++i) {
-    while (asked < std::min(i + kPagesReadAhead, std::ssize(names)))
-      files_->read_ahead(names[asked++]);
-    auto block = new_block(StateBlock::Kind::kPage, with_room);
+  const int64_t count = std::ssize(names);
+  if (count == 0) return true;
+  std::vector<std::shared_ptr<StateBlock>> blocks(count);
+  for (auto& block : blocks) block = new_block(StateBlock::Kind::kPage, with_room);
+
+  ThreadPool readers(engine_.backend().uploads_in_parallel()
+                         ? std::clamp<int>(count / kLeastPagesPerReader, 1, kMostReaders)
+                         : 1);
+  const int64_t room_bytes = total_bytes(blocks[0]->extents(page_tokens)) + CacheFiles::kSlack;
+  Buffer rooms;
+  with_room(
+      [&] { rooms = Buffer(engine_.budget(), readers.size() * room_bytes, "reading the cache"); });
+  std::vector<uint8_t> whole(count);
+  readers.for_each(count, [&](int64_t i, int thread) {
+    const std::span room(rooms.data<std::byte>() + thread * room_bytes, room_bytes);
     const Extents extents =
-        block->extents(std::min(page_tokens, snapshot.position - (first + i) * page_tokens));
-    const bool whole = files_->read(names[i], [&](std::span<const std::byte> bytes) {
+        blocks[i]->extents(std::min(page_tokens, snapshot.position - (first + i) * page_tokens));
+    whole[i] = files_->read_into(room, names[i], [&](std::span<const std::byte> bytes) {
       if (std::ssize(bytes) != total_bytes(extents)) return false;
       scatter(engine_.backend(), extents, bytes);
       return true;
     });
-    if (!whole) return false;
-    snapshot.pages.push_back(std::move(block));
+  });
+  for (int64_t i = 0; i < count; ++i) {
+    if (!whole[i]) return false;
+    snapshot.pages.push_back(std::move(blocks[i]));
   }
   return true;
 }

@@ -21,6 +21,8 @@ class CpuBackend final : public HostBackend {
     return fmt::format("{}, {} thread{}", table_.name, pool_.size(), pool_.size() > 1 ? "s" : "");
   }
 
+  bool uploads_in_parallel() const override { return true; }
+
   int64_t workspace_bytes(const Op& any) const override {
     Workspace measure;
     std::visit(
