@@ -9,7 +9,7 @@ JOBS ?= $(shell nproc)
 # Left to `make check-all`: whole models on the reference kernels, full-size tables, and most
 # same-bits and emulated cases.
 SLOW_UNDER_SANITIZERS := Golden.*_reference|^Presets[.]|ModelsInDepth|OnAmpere|$\
-  TenTurns.*(_0|v4_pro|v3_2|kimi_k2|kimi_k3_4|llama)|$\
+  ReadBySeveralThreads|TenTurns.*(_0|v4_pro|v3_2|kimi_k2|kimi_k3_4|llama)|$\
   SameBits.*(_exact|avx512|v4_pro|v3_2|kimi_k2|kimi_k3_[an]|kimi_linear|llama)
 SANITIZED_COMMANDS := $(foreach name,bad_checkpoints run serve,tests/cli/test_$(name).py)
 PYTHON := .venv/bin/python
@@ -67,9 +67,10 @@ slow-sanitize:
 
 races:
 	cmake --preset threads
-	cmake --build --preset threads -j $(JOBS) --target base_test kernels_test longskim
+	cmake --build --preset threads -j $(JOBS) --target base_test kernels_test engine_test longskim
 	build/threads/tests/base_test --gtest_brief=1
 	build/threads/tests/kernels_test --gtest_brief=1
+	build/threads/tests/engine_test --gtest_brief=1 --gtest_filter='*SeveralThreads*'
 	$(PYTHON) -m pytest tests/cli/test_serve.py --build=build/threads -m "not heavy"
 
 # For a machine with no compiler, copy this checkout there with build/gpu-check in it.

@@ -230,5 +230,21 @@ TEST_F(CacheTest, AnEditRecomputesAtMostAnIntervalBeforeIt) {
   EXPECT_EQ(serve(*scheduler_, edited).reused_tokens, 4096);
 }
 
+TEST_F(CacheTest, APrefixReadBySeveralThreadsIsWholeOrNotUsed) {
+  options_.context = 8192;
+  load("llama");
+  const Request start = extended({}, 4200, 1);  // 17 pages
+  serve(*scheduler_, start);
+  const Request request = extended(start.prompt, 1);
+  restart();
+  EXPECT_EQ(checked(request).cache.tokens_from_disk, 4200);
+
+  restart();
+  const std::vector<fs::path> files = stored_files();
+  const auto size = [](const fs::path& path) { return fs::file_size(path); };
+  File(*std::ranges::max_element(files, {}, size), O_RDWR).write_at(100, "damage");  // a full page
+  EXPECT_LT(checked(request).reused_tokens, 4096);
+}
+
 }  // namespace
 }  // namespace longskim
