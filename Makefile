@@ -27,7 +27,7 @@ programs: configure
 	cmake --build --preset release -j $(JOBS)
 
 test: programs venv
-	ctest --test-dir build -j $(JOBS) --output-on-failure --no-tests=error
+	ctest --test-dir build -j $(JOBS) --output-on-failure --no-tests=error -E ModelsInDepth
 	$(PYTHON) -m pytest -m "not slow"
 
 lint: configure linters

@@ -1,7 +1,6 @@
 #include "analysis/bench.h"
 
 #include <algorithm>
-#include <numeric>
 
 #include "base/console.h"
 #include "base/interrupt.h"
@@ -127,7 +126,7 @@ class Bench {
     backend.wait();
     const double seconds = watch.seconds();
     stages = backend.take_stage_times();
-    stages[Stage::kOther] += seconds - std::reduce(stages.seconds.begin(), stages.seconds.end());
+    stages[Stage::kOther] += seconds - stages.total();
     return tokens * std::ssize(sequences_) / seconds;
   }
 

@@ -3,10 +3,10 @@
 #include <array>
 #include <numeric>
 
+#include "analysis/released_tensors.h"
 #include "base/arithmetic.h"
 #include "base/floats.h"
 #include "base/random.h"
-#include "engine/weights.h"
 
 namespace longskim {
 namespace {
@@ -70,39 +70,6 @@ void write_scales(int64_t count, float typical, Random& random, const Write& wri
 }
 
 }  // namespace
-
-std::vector<NamedTensorHeader> released_tensors(const TensorEntry& entry) {
-  if (!entry.is_in_checkpoint()) return {};
-  const std::string& name = entry.name;
-  const int64_t rows = entry.shape.front();
-  const int64_t cols = entry.shape.back();
-  const Shape blocks{ceil_div(rows, entry.block.rows), ceil_div(cols, entry.block.cols)};
-  switch (entry.release) {
-    case Release::kBf16:
-      return {{{"BF16", entry.shape}, name}};
-    case Release::kF16:
-      return {{{"F16", entry.shape}, name}};
-    case Release::kF32:
-      return {{{"F32", entry.shape}, name}};
-    case Release::kI64:
-      return {{{"I64", entry.shape}, name}};
-    case Release::kFp8:
-      return {{{"F8_E4M3", entry.shape}, name}, {{"F8_E8M0", blocks}, block_scale_name(name)}};
-    case Release::kFp8FloatScales:
-      return {{{"F8_E4M3", entry.shape}, name}, {{"F32", blocks}, name + "_scale_inv"}};
-    case Release::kFp4:
-      return {{{"I8", {rows, cols / 2}}, name},
-              {{"F8_E8M0", {rows, cols / kFp4Block}}, block_scale_name(name)}};
-    case Release::kPackedFp4:
-      return {{{"U8", {rows, cols / 2}}, packed_name(name)},
-              {{"U8", {rows, cols / kFp4Block}}, packed_scale_name(name)}};
-    case Release::kPackedInt4:
-      return {{{"I32", {rows, cols / 8}}, packed_name(name)},
-              {{"BF16", {rows, cols / kFp4Block}}, packed_scale_name(name)},
-              {{"I32", {2}}, packed_shape_name(name)}};
-  }
-  return {};
-}
 
 void write_random_tensors(const TensorEntry& entry, uint64_t seed, const Write& write) {
   const std::vector<NamedTensorHeader> parts = released_tensors(entry);

@@ -7,6 +7,7 @@
 #include <mutex>
 
 #include "analysis/random_tensors.h"
+#include "analysis/released_tensors.h"
 #include "base/console.h"
 #include "base/interrupt.h"
 #include "base/machine.h"

@@ -8,6 +8,7 @@
 
 #include "base/error.h"
 #include "base/file.h"
+#include "base/units.h"
 
 namespace longskim {
 namespace {
@@ -50,6 +51,44 @@ Config Config::section(std::string_view key) const {
   const Json* value = find(key);
   if (!value || !value->is_object()) refuse(key, "an object");
   return {{object_, value}, source_, fmt::format("{}{}.", prefix_, key)};
+}
+
+std::vector<Config> Config::sections(std::string_view key) const {
+  std::vector<Config> items;
+  const Json* list = find(key);
+  if (!list) return items;
+  for (const Json& item : *list) {
+    if (!list->is_array() || !item.is_object()) refuse(key, "a list of objects");
+    items.push_back(
+        {{object_, &item}, source_, fmt::format("{}{}[{}].", prefix_, key, items.size())});
+  }
+  return items;
+}
+
+std::vector<std::string> Config::keys() const {
+  std::vector<std::string> keys;
+  for (const auto& item : object_->items()) keys.push_back(item.key());
+  return keys;
+}
+
+void Config::allow_only(std::initializer_list<std::string_view> known) const {
+  for (const std::string& key : keys()) {
+    if (std::ranges::count(known, key) > 0) continue;
+    throw BadInput("{}: found the key {}, expected one of {}", source_, excerpt(prefix_ + key),
+                   fmt::join(known, ", "));
+  }
+}
+
+int64_t Config::bytes(std::string_view key) const {
+  constexpr int64_t kMost = int64_t{1} << 50;
+  const Json* value = find(key);
+  try {
+    const int64_t bytes =
+        value && value->is_string() ? parse_size(text(key)) : integer(key, 1, kMost);
+    if (bytes > 0 && bytes <= kMost) return bytes;
+  } catch (const BadInput&) {  // told below, with both forms
+  }
+  refuse(key, R"(a number of bytes, or a size such as "512G")");
 }
 
 int64_t Config::integer(std::string_view key, int64_t min, int64_t max,
@@ -116,6 +155,14 @@ std::vector<std::string> Config::texts(std::string_view key, int64_t count,
     refuse(key, fmt::format("a list of {}, each {}", count, fmt::join(allowed, " or ")));
   }
   return {list->begin(), list->begin() + count};
+}
+
+std::vector<std::string> Config::texts(std::string_view key) const {
+  const Json* list = find(key);
+  if (!list) return {};
+  if (!list->is_array() || !std::all_of(list->begin(), list->end(), std::mem_fn(&Json::is_string)))
+    refuse(key, "a list of strings");
+  return {list->begin(), list->end()};
 }
 
 bool Config::is_absent_or(std::string_view key, std::string_view json) const {

@@ -25,6 +25,11 @@ class Config {
 
   bool has(std::string_view key) const;
   Config section(std::string_view key) const;
+  std::vector<Config> sections(std::string_view key) const;  // a list of them; empty if absent
+  std::vector<std::string> keys() const;
+
+  // For files that people type, where a misspelt key must not pass for an absent one.
+  void allow_only(std::initializer_list<std::string_view> known) const;
 
   // With no `fallback` the key must be present.
   int64_t integer(std::string_view key, int64_t min, int64_t max,
@@ -32,6 +37,7 @@ class Config {
   int64_t size(std::string_view key, std::optional<int64_t> fallback = {}) const {
     return integer(key, 1, kMaxSize, fallback);
   }
+  int64_t bytes(std::string_view key) const;  // above 0: a number, or text such as "512G"
   double number(std::string_view key, std::optional<double> fallback = {}) const;
   double positive(std::string_view key, std::optional<double> fallback = {}) const;
   bool flag(std::string_view key, bool fallback = false) const;
@@ -39,6 +45,8 @@ class Config {
 
   // A list of integers. A lone integer is a list of one, and an absent key an empty list.
   std::vector<int64_t> integers(std::string_view key, int64_t min, int64_t max) const;
+
+  std::vector<std::string> texts(std::string_view key) const;  // empty if absent
 
   // A list of at least `count` strings, each one of `allowed`, cut to that length. Empty if absent.
   std::vector<std::string> texts(std::string_view key, int64_t count,

@@ -40,8 +40,9 @@ ProgressBar::~ProgressBar() {
 }
 
 std::string ProgressBar::amount(double value) const {
-  return unit_ == Unit::kBytes ? format_bytes(static_cast<int64_t>(value))
-                               : fmt::format("{:.0f} tokens", value);
+  return unit_ == Unit::kBytes
+             ? format_bytes(static_cast<int64_t>(value))
+             : fmt::format("{:.0f} {}", value, unit_ == Unit::kTokens ? "tokens" : "requests");
 }
 
 void ProgressBar::update(int64_t done) {

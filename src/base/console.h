@@ -18,7 +18,7 @@ bool input_arrives_within(int milliseconds);
 // gets one line, redrawn and finally erased; a pipe or file gets a new line every ten seconds.
 class ProgressBar {
  public:
-  enum class Unit { kBytes, kTokens };
+  enum class Unit { kBytes, kTokens, kRequests };
 
   // `done` is what was finished before, which does not count towards the rate.
   ProgressBar(std::string label, Unit unit, int64_t total, int64_t done = 0);

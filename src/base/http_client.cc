@@ -81,6 +81,10 @@ class Exchange {
     }
     curl_easy_setopt(easy, CURLOPT_URL, request.url.c_str());
     curl_easy_setopt(easy, CURLOPT_NOBODY, static_cast<long>(request.head_only));
+    if (request.body) {
+      curl_easy_setopt(easy, CURLOPT_POSTFIELDSIZE, static_cast<long>(request.body->size()));
+      curl_easy_setopt(easy, CURLOPT_POSTFIELDS, request.body->data());
+    }
     curl_easy_setopt(easy, CURLOPT_HTTPHEADER, headers_.get());
     curl_easy_setopt(easy, CURLOPT_USERAGENT, "longskim");
     curl_easy_setopt(easy, CURLOPT_NOSIGNAL, 1L);

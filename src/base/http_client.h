@@ -26,6 +26,7 @@ struct HttpRequest {
   std::vector<std::string> headers;  // each as "Name: value"
   bool head_only = false;
   double max_silent_seconds = 10;
+  std::optional<std::string> body;  // makes it a POST
 };
 
 struct HttpResponse {
@@ -34,6 +35,9 @@ struct HttpResponse {
   std::string body;
 
   bool is_success() const { return status / 100 == 2; }
+  bool is_transient() const {  // worth another attempt
+    return status == 408 || status == 429 || status == 500 || (status >= 502 && status <= 504);
+  }
   std::string header(const std::string& name) const;  // empty if absent
 };
 

@@ -3,6 +3,7 @@
 
 #include <array>
 #include <chrono>
+#include <numeric>
 #include <string_view>
 
 namespace longskim {
@@ -28,6 +29,7 @@ struct StageTimes {
   std::array<double, kStageNames.size()> seconds{};
 
   double& operator[](Stage stage) { return seconds[static_cast<size_t>(stage)]; }
+  double total() const { return std::accumulate(seconds.begin(), seconds.end(), 0.0); }
 };
 
 class Stopwatch {

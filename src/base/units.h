@@ -11,7 +11,8 @@ namespace longskim {
 // follow. Throws BadInput.
 int64_t parse_size(std::string_view text);
 
+std::string format_count(int64_t count);      // "1,048,576"
 std::string format_bytes(int64_t bytes);      // "256.6 MiB"
-std::string format_duration(double seconds);  // "42 s", "3 min 05 s", "2 h 10 min"
+std::string format_duration(double seconds);  // "42 s", "3 min 05 s", "2 h 10 min", "8.8 days"
 
 }  // namespace longskim

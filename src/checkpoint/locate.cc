@@ -133,6 +133,18 @@ fs::path locate_model_description(const std::string& model) {
   return locate_description_on_hub(parse_hub_name(model));
 }
 
+HubHashes ask_hub_for_hashes(const std::string& model) {
+  const hub::ModelName name = parse_hub_name(model);
+  const auto settings = hub::CacheSettings::from_environment();
+  if (settings.offline) {
+    throw Unreachable(
+        "cannot ask the hub about {}, as offline mode is on. Unset HF_HUB_OFFLINE and "
+        "TRANSFORMERS_OFFLINE.",
+        name.text());
+  }
+  return hub::download_hashes(hub::Cache(settings, name), name);
+}
+
 fs::path locate_model(const std::string& model, const DownloadOptions& options) {
   std::error_code ignored;
   if (!fs::is_directory(model, ignored)) return locate_on_hub(parse_hub_name(model), options);

@@ -3,6 +3,9 @@
 
 #include <filesystem>
 #include <string>
+#include <vector>
+
+#include "checkpoint/hub/remote_file.h"
 
 namespace longskim {
 
@@ -17,5 +20,13 @@ std::filesystem::path locate_model(const std::string& model, const DownloadOptio
 
 // The same, but fetches only config.json and the small files that tell the chat format.
 std::filesystem::path locate_model_description(const std::string& model);
+
+struct HubHashes {
+  std::filesystem::path folder;        // named after the commit
+  std::vector<hub::RemoteFile> files;  // each with its size and SHA-256, or else in the folder
+};
+
+// Of the commit that a hub name means now, whatever the cache holds. No weights are fetched.
+HubHashes ask_hub_for_hashes(const std::string& model);
 
 }  // namespace longskim

@@ -3,6 +3,8 @@
 #include <fmt/core.h>
 #include <nlohmann/json.hpp>
 
+#include "analysis/plan/kernel_timing.h"
+#include "analysis/stage_json.h"
 #include "base/machine.h"
 #include "base/units.h"
 #include "cli/commands.h"
@@ -16,14 +18,8 @@ struct BenchArguments {
   BenchOptions bench{.depths = {0}};
   int64_t sequences = 1;
   bool json = false;
+  std::optional<std::string> machine_file;
 };
-
-Json to_json(const StageTimes& times) {
-  Json stages;
-  for (size_t i = 0; i < kStageNames.size(); ++i)
-    stages[std::string(kStageNames[i])] = times.seconds[i];
-  return stages;
-}
 
 void print_json(const BenchReport& report, const BenchArguments& arguments) {
   Json rows = Json::array();
@@ -33,8 +29,8 @@ void print_json(const BenchReport& report, const BenchArguments& arguments) {
                     {"prefill_tokens_per_s", row.prefill_tokens_per_s},
                     {"decode_tokens_per_s", row.decode_tokens_per_s},
                     {"peak_bytes", row.peak_bytes},
-                    {"prefill_stages", to_json(row.prefill_stages)},
-                    {"decode_stages", to_json(row.decode_stages)}});
+                    {"prefill_stages", stage_json(row.prefill_stages)},
+                    {"decode_stages", stage_json(row.decode_stages)}});
   }
   const Json all = {{"processor", processor_name()},
                     {"kernels", report.kernels},
@@ -88,11 +84,16 @@ Action declare_bench(Flags& flags) {
   flags.toggle("--real-prefill", bench.real_prefill,
                "Reach each depth by running the model, not by filling its logs with random rows");
   flags.toggle("--json", arguments->json, "Print one JSON value");
+  flags.text("--save-machine", arguments->machine_file,
+             "Also time each CPU kernel, and write a file for `plan --machine`");
   return [arguments] {
     EngineOptions options = arguments->model.engine_options();
     options.sequences = arguments->sequences;
     const BenchReport report = run_bench(arguments->model.folder(), options, arguments->bench);
     (arguments->json ? print_json : print_table)(report, *arguments);
+    if (arguments->machine_file) {
+      write_machine_profile(*arguments->machine_file, measure_this_machine(options));
+    }
     return 0;
   };
 }

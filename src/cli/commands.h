@@ -10,6 +10,8 @@ Action declare_serve(Flags& flags);
 Action declare_download(Flags& flags);
 Action declare_logits(Flags& flags);
 Action declare_bench(Flags& flags);
+Action declare_plan(Flags& flags);
+Action declare_pin(Flags& flags);
 Action declare_verify(Flags& flags);
 Action declare_synth(Flags& flags);
 Action declare_render(Flags& flags);

@@ -2,8 +2,8 @@
 
 #include <memory>
 
-#include "checkpoint/locate.h"
 #include "cli/commands.h"
+#include "cli/model_flags.h"
 
 namespace longskim {
 
@@ -16,7 +16,7 @@ Action declare_download(Flags& flags) {
   flags.required("MODEL", arguments->model, "A hub name, as owner/name or owner/name@revision");
   flags.toggle("--update", arguments->options.update,
                "Move to the revision's newest commit, and check every file's hash");
-  flags.toggle("-y,--yes", arguments->options.yes, "Do not ask before downloading more than 20 GB");
+  declare_consent(flags, arguments->options);
   return [arguments] {
     fmt::print("{}\n", locate_model(arguments->model, arguments->options).string());
     return 0;

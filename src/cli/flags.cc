@@ -28,6 +28,12 @@ std::optional<Number> parse_number(const std::string& text) {
   return error == std::errc() && stop == end ? std::optional(value) : std::nullopt;
 }
 
+double number_in_range(const std::string& name, const std::string& text, double min, double max) {
+  const std::optional<double> value = parse_number<double>(text);
+  if (value && *value >= min && *value <= max) return *value;
+  throw BadInput("{}: found '{}', expected a number from {} to {}", name, text, min, max);
+}
+
 CLI::Option* add(CLI::App& app, const std::string& name, const char* type, const std::string& help,
                  const std::function<void(const std::string&)>& store) {
   return app.add_option_function<std::string>(name, store, help)->type_name(type);
@@ -41,6 +47,14 @@ void Flags::required(Text name, std::string& target, Text help) {
 
 void Flags::text(Text name, std::optional<std::string>& target, Text help) {
   add(app_, name, "TEXT", help, [&target](Text value) { target = value; });
+}
+
+void Flags::text(Text name, std::string& target, Text help) {
+  add(app_, name, "TEXT", help, [&target](Text value) { target = value; });
+}
+
+void Flags::required(Text name, std::vector<std::string>& target, Text help) {
+  app_.add_option(name, target, help)->required();
 }
 
 void Flags::repeated(Text name, std::vector<std::string>& target, Text help) {
@@ -57,10 +71,16 @@ void Flags::choice(Text name, std::string& target, const std::vector<std::string
 void Flags::toggle(Text name, bool& target, Text help) { app_.add_flag(name, target, help); }
 
 void Flags::number(Text name, std::optional<double>& target, double min, double max, Text help) {
-  add(app_, name, "X", help, [=, &target](Text value) {
-    target = parse_number<double>(value);
-    if (target && *target >= min && *target <= max) return;
-    throw BadInput("{}: found '{}', expected a number from {} to {}", name, value, min, max);
+  add(app_, name, "X", help,
+      [=, &target](Text value) { target = number_in_range(name, value, min, max); });
+}
+
+void Flags::numbers(Text name, std::vector<double>& target, double min, double max, Text help) {
+  add(app_, name, "X,X,...", help, [=, &target](Text list) {
+    target.clear();
+    for (Text value : CLI::detail::split(list, ',')) {
+      target.push_back(number_in_range(name, CLI::detail::trim_copy(value), min, max));
+    }
   });
 }
 

@@ -23,11 +23,14 @@ class Flags {
   explicit Flags(CLI::App& app) : app_(app) {}
 
   void required(Text name, std::string& target, Text help);
+  void required(Text name, std::vector<std::string>& target, Text help);  // one or more
   void text(Text name, std::optional<std::string>& target, Text help);
+  void text(Text name, std::string& target, Text help);
   void repeated(Text name, std::vector<std::string>& target, Text help);
   void choice(Text name, std::string& target, const std::vector<std::string>& choices, Text help);
   void toggle(Text name, bool& target, Text help);
   void number(Text name, std::optional<double>& target, double min, double max, Text help);
+  void numbers(Text name, std::vector<double>& target, double min, double max, Text help);
 
   // Whole numbers, which may end in K, M or G. `sizes` takes them with commas between.
   void size(Text name, int64_t& target, int64_t min, int64_t max, Text help);

@@ -5,13 +5,21 @@
 
 #include "checkpoint/locate.h"
 #include "cli/cache_flags.h"
+#include "cli/engine_flags.h"
 #include "engine/engine.h"
 
 namespace longskim {
 
+inline constexpr const char* kModelHelp = "A folder, or a hub name with an optional @revision";
+
+inline void declare_consent(Flags& flags, DownloadOptions& options) {
+  flags.toggle("-y,--yes", options.yes, "Do not ask before downloading more than 20 GB");
+}
+
 class ModelFlags {
  public:
   void declare(Flags& flags);
+  void declare_optional(Flags& flags);  // the name is then empty if there is none
 
   const std::string& name() const { return model_; }
 
@@ -23,15 +31,14 @@ class ModelFlags {
   // With --device cuda, first checks the GPUs against the CPU.
   EngineOptions engine_options() const;
 
+  EngineFlags engine;
+
  private:
+  void declare_settings(Flags& flags);
+
   std::string model_;
-  std::string precision_ = "fast";
-  std::string device_ = "auto";
-  std::optional<int64_t> chunk_;
-  int64_t draft_ = 7;
   CacheFlags cache_;
   DownloadOptions download_;
-  EngineOptions engine_;
 };
 
 }  // namespace longskim

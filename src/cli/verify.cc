@@ -2,8 +2,8 @@
 
 #include "base/console.h"
 #include "base/units.h"
-#include "checkpoint/locate.h"
 #include "cli/commands.h"
+#include "cli/subject_flags.h"
 #include "engine/weights.h"
 #include "models/model.h"
 
@@ -11,7 +11,7 @@ namespace longskim {
 namespace {
 
 // A config that cannot be used is bad input. Weights that do not match it are a failed check.
-int verify(const std::filesystem::path& folder) {
+int verify_layout(const std::filesystem::path& folder) {
   const Config config = read_model_config(folder);
   make_model(config, Precision::kFast, Drafts::kWith);
   try {
@@ -29,12 +29,38 @@ int verify(const std::filesystem::path& folder) {
   }
 }
 
+struct VerifyArguments {
+  SubjectFlags subject;
+  std::optional<std::string> lock;
+  std::optional<double> false_alarm_rate;
+};
+
+int verify(const VerifyArguments& arguments) {
+  const Subject subject = arguments.subject.subject();
+  if (!arguments.lock) {
+    if (subject.url || subject.files_only) {
+      throw BadInput("expected --lock with --url or --files-only. `longskim pin` writes one.");
+    }
+    return verify_layout(subject.folder());
+  }
+  const Findings findings =
+      check(subject, read_lock(*arguments.lock), arguments.false_alarm_rate.value_or(0.001));
+  fmt::print("{}: {}\n", *arguments.lock,
+             findings.changes.empty() ? "the model is as pinned" : "the model has changed");
+  for (const std::string& change : findings.changes) fmt::print("  {}\n", change);
+  for (const std::string& remark : findings.remarks) fmt::print("  note: {}\n", remark);
+  return findings.changes.empty() ? 0 : 1;
+}
+
 }  // namespace
 
 Action declare_verify(Flags& flags) {
-  const auto model = std::make_shared<std::string>();
-  flags.required("MODEL", *model, "A folder, or a hub name with an optional @revision");
-  return [model] { return verify(locate_model(*model, {})); };
+  const auto arguments = std::make_shared<VerifyArguments>();
+  arguments->subject.declare(flags);
+  flags.text("--lock", arguments->lock, "A file that `pin` wrote");
+  flags.number("--false-alarm-rate", arguments->false_alarm_rate, 1e-4, 0.2,
+               "For an endpoint that only samples. By default, 0.001");
+  return [arguments] { return verify(*arguments); };
 }
 
 }  // namespace longskim

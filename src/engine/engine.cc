@@ -2,7 +2,6 @@
 
 #include "base/console.h"
 #include "base/interrupt.h"
-#include "base/machine.h"
 
 namespace longskim {
 
@@ -11,7 +10,7 @@ Engine::Engine(const std::filesystem::path& folder, const EngineOptions& options
       model_(make_model(read_model_config(folder), options.precision)),
       checkpoint_(folder),
       weights_(add_draft_layers(options).tensors(), checkpoint_),
-      options_(settle(options)),
+      options_(settled(options, *model_, config_path())),
       budget_(*options_.memory) {
   try {
     install();
@@ -26,23 +25,6 @@ const Model& Engine::add_draft_layers(const EngineOptions& options) {
     model_ = model_with_drafts(read_model_config(folder_), options.precision, checkpoint_);
   }
   return *model_;
-}
-
-EngineOptions Engine::settle(EngineOptions options) const {
-  const int64_t limit = model_->context_limit();
-  const int64_t wanted = options.context.value_or(limit);
-  if (wanted > limit) {
-    throw BadInput("--context: found {} tokens, expected at most {}, the limit in {}", wanted,
-                   limit, config_path());
-  }
-  if (!options.threads) options.threads = usable_cores();
-  if (!options.memory) options.memory = usable_memory() / 10 * 9;
-  StepLimits& step = options.step;
-  step.rows = std::min(step.rows, wanted * options.sequences);
-  step.logit_rows =
-      std::min(std::max({step.logit_rows, options.sequences, model_->drafting().block}), step.rows);
-  step.tentative_rows = std::min(step.tentative_rows, step.rows);
-  return options;
 }
 
 void Engine::install() {

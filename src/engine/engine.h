@@ -40,7 +40,6 @@ class Engine {
 
  private:
   const Model& add_draft_layers(const EngineOptions& options);
-  EngineOptions settle(EngineOptions options) const;
   void install();
   std::string config_path() const { return (folder_ / "config.json").string(); }
 

@@ -6,8 +6,7 @@
 
 namespace longskim {
 
-// All must outlive the installation. In the options, the threads are set and the step is no larger
-// than the context.
+// All must outlive the installation. The options are settled.
 struct InstallOrder {
   const Model& model;
   const Weights& weights;

@@ -11,9 +11,6 @@
 namespace longskim {
 namespace {
 
-// Kernels, graphs and cuBLASLt take memory that no budget sees.
-constexpr int64_t kDriverBytes = 768 << 20;
-
 constexpr int64_t kMostStepRows = 4096;
 
 class OnGpus final : public Installation {

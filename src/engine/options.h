@@ -25,4 +25,11 @@ struct EngineOptions {
   int64_t spare_scratch = 0;          // bytes of each GPU that the caller will allocate
 };
 
+// The rest is left to the system and to the program itself.
+constexpr int64_t default_budget(int64_t machine_bytes) { return machine_bytes / 10 * 9; }
+
+// With the threads and the memory set, and a step no larger than the context. Throws BadInput for a
+// context past the model's limit.
+EngineOptions settled(EngineOptions options, const Model& model, std::string_view config_name);
+
 }  // namespace longskim

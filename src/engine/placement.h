@@ -11,6 +11,9 @@
 
 namespace longskim {
 
+// Kernels, graphs and cuBLASLt take memory that no budget sees.
+inline constexpr int64_t kDriverBytes = 768 << 20;
+
 struct PlacementNeeds {
   std::vector<int64_t> weight_bytes;  // on a GPU, by id
   int64_t scratch;                    // on each GPU

@@ -1,5 +1,6 @@
 #include "engine/survey.h"
 
+#include "engine/local_experts.h"
 #include "kernels/op_handles.h"
 
 namespace longskim {
@@ -7,7 +8,7 @@ namespace {
 
 // A step of one chunk.
 struct Imaginary {
-  Imaginary(OpQueue& queue, ExpertRunner& experts, int64_t rows = 1)
+  Imaginary(OpQueue& queue, ExpertRunner& experts, int64_t rows)
       : ids(arena.take(Element::kI32, rows, 1)),
         step(queue, arena, {arena.take(Element::kByte, 1, sizeof(ChunkInfo)), ids}, none, experts,
              nullptr) {}
@@ -61,19 +62,43 @@ class Surveyor final : public OpQueue, public ExpertRunner, private HandleVisito
   Tensor out_;
 };
 
+struct OpRecorder final : OpQueue {
+  void submit(const Op& op) override { ops.push_back(op); }
+
+  std::vector<Op> ops;
+  LocalExperts experts;
+};
+
+void walk_step(const Model& model, OpQueue& queue, ExpertRunner& experts, int64_t rows,
+               int64_t logit_rows) {
+  Imaginary all(queue, experts, rows);
+  model.logits(all.step, model.forward(all.step, all.ids).row_range(0, logit_rows));
+}
+
+void walk_draft(const Model& model, OpQueue& queue, ExpertRunner& experts) {
+  if (!model.drafting()) return;
+  Imaginary draft(queue, experts, std::max<int64_t>(model.drafting().block, 1));
+  model.draft(draft.step, draft.ids, draft.step.tensor(1, model.drafting().kept_width));
+}
+
 }  // namespace
 
 Survey::Survey(const Model& model) {
   Surveyor surveyor(*this, model.tensors());
-  walk_decoding_step(model, surveyor, surveyor);
-  if (!model.drafting()) return;
-  Imaginary draft(surveyor, surveyor, std::max<int64_t>(model.drafting().block, 1));
-  model.draft(draft.step, draft.ids, draft.step.tensor(1, model.drafting().kept_width));
+  walk_step(model, surveyor, surveyor, 1, 1);
+  walk_draft(model, surveyor, surveyor);
 }
 
-void walk_decoding_step(const Model& model, OpQueue& queue, ExpertRunner& experts) {
-  Imaginary one(queue, experts);
-  model.logits(one.step, model.forward(one.step, one.ids));
+std::vector<Op> ops_of_step(const Model& model, int64_t rows, int64_t logit_rows) {
+  OpRecorder recorder;
+  walk_step(model, recorder, recorder.experts, rows, logit_rows);
+  return std::move(recorder.ops);
+}
+
+std::vector<Op> ops_of_draft(const Model& model) {
+  OpRecorder recorder;
+  walk_draft(model, recorder, recorder.experts);
+  return std::move(recorder.ops);
 }
 
 }  // namespace longskim

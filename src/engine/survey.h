@@ -26,7 +26,8 @@ struct Survey {
   std::set<int64_t> scanned_logs;  // those that a token reads in full, not just by a selection
 };
 
-// Queues one decoding step of one sequence, on tensors that have no memory behind them.
-void walk_decoding_step(const Model& model, OpQueue& queue, ExpertRunner& experts);
+// The ops of a step, on tensors that have no memory behind them. The last rows get logits.
+std::vector<Op> ops_of_step(const Model& model, int64_t rows, int64_t logit_rows);
+std::vector<Op> ops_of_draft(const Model& model);
 
 }  // namespace longskim

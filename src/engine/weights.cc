@@ -195,11 +195,8 @@ Weights::Weights(const TensorTable& table, const Checkpoint& checkpoint) : table
     const StoredMatrix& stored = stored_.emplace_back(
         entry.token_classes > 0 ? integers(token_classes_) : resolver.resolve(entry));
     if (entry.stays_on_host) continue;
-    if (entry.use == WeightUse::kMatrix) {
-      mapped_bytes_ += stored_bytes(stored);
-    } else {
-      copied_bytes_ += 4 * stored.rows * stored.cols;
-    }
+    (entry.use == WeightUse::kMatrix ? mapped_bytes_ : copied_bytes_) +=
+        resident_bytes(stored, entry.use);
   }
   resolver.report_unused(table);
 }

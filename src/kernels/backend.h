@@ -51,6 +51,11 @@ enum class WeightUse {
   kTransposedVector,  // as float32, [cols, rows]
 };
 
+// What it takes in host memory: mapped if it is used as stored, and otherwise a copy.
+inline int64_t resident_bytes(const StoredMatrix& stored, WeightUse use) {
+  return use == WeightUse::kMatrix ? stored_bytes(stored) : 4 * stored.rows * stored.cols;
+}
+
 // The values of a weight that is not used as stored.
 void widen_vector(const StoredMatrix& stored, WeightUse use, float* out);
 

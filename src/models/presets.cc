@@ -22,6 +22,20 @@ Config wrapped(const char* model_type, const Config& text) {
       "preset");
 }
 
+// The image encoder of such a release, for the size of its download.
+std::string_view vision_config(std::string_view model_type) {
+  if (model_type == "deepseek_v41") {
+    return R"({"model_type": "deepseek_v41_vision", "num_hidden_layers": 32, "hidden_size": 1024,
+               "intermediate_size": 2816, "downsample_ratio": 3})";
+  }
+  if (model_type == "kimi_k25") {
+    return R"({"vt_num_hidden_layers": 27, "vt_hidden_size": 1152, "vt_intermediate_size": 4304})";
+  }
+  if (!model_type.starts_with("kimi_k3")) return "null";
+  return R"({"vt_num_hidden_layers": 27, "vt_hidden_size": 1024, "vt_intermediate_size": 4096,
+             "qkv_hidden_size": 1536})";
+}
+
 // Llama 3.2 1B.
 Config llama(PresetSize size) {
   const Config full = Config::parse(R"({
@@ -312,8 +326,11 @@ std::vector<std::string> preset_names() {
 Config preset_config(const std::string& name, PresetSize size) {
   for (const Preset& preset : kPresets) {
     if (name != preset.name) continue;
-    Config config = preset.config(size);
-    if (size == PresetSize::kFull) return config;
+    const Config config = preset.config(size);
+    if (size == PresetSize::kFull) {
+      return config.patched(
+          fmt::format(R"({{"vision_config": {}}})", vision_config(config.text("model_type"))));
+    }
     const std::string changes =
         fmt::format(R"({{"vocab_size": {}, "eos_token_id": {}{}}})", kByteTokenizerMaxSize,
                     kByteTokenizerEndOfTurn,

@@ -3,8 +3,6 @@
 #include <ctime>
 #include <random>
 
-#include "text/utf8_stream.h"
-
 namespace longskim {
 
 std::string Result::joined(Part::Kind kind) const {
@@ -35,13 +33,8 @@ std::string random_id(std::string_view prefix) {
   return fmt::format("{}{:08x}{:08x}{:08x}", prefix, bits(), bits(), bits());
 }
 
-std::string valid_text(std::string_view bytes) {
-  Utf8Stream stream;
-  const std::string text = stream.push(bytes);
-  return text + stream.finish();
-}
-
-JsonValue with_report(JsonValue reply, const Result& result) {
+JsonValue Dialect::with_report(JsonValue reply, const Result& result) const {
+  reply.set("system_fingerprint", Out(model_.fingerprint));
   const Progress& progress = result.progress;
   JsonValue stages = object({});
   for (size_t i = 0; i < kStageNames.size(); ++i)

@@ -6,6 +6,7 @@
 #include "server/api_error.h"
 #include "server/json_out.h"
 #include "server/task.h"
+#include "text/utf8_stream.h"
 
 namespace longskim {
 
@@ -66,6 +67,9 @@ class Dialect {
   void send(const JsonValue& data) const;
   void send_named(const JsonValue& data) const;  // by its "type"
 
+  // Adds what every dialect's reply has: "system_fingerprint", "warnings" and "longskim".
+  JsonValue with_report(JsonValue reply, const Result& result) const;
+
   const ServedModel& model_;
   const std::string id_;
   const int64_t created_;
@@ -78,10 +82,6 @@ DialectReader read_chat_completion, read_completion, read_message_request, read_
 JsonValue message_request_as_chat(const JsonValue& body, std::vector<std::string>& warnings);
 
 std::string random_id(std::string_view prefix);
-std::string valid_text(std::string_view bytes);
-
-// Adds the fields that every dialect's reply has: "warnings" and "longskim".
-JsonValue with_report(JsonValue reply, const Result& result);
 
 JsonValue openai_error(const ApiError& error);
 JsonValue anthropic_error(const ApiError& error);

@@ -53,11 +53,12 @@ void handle(Exchange& exchange, const Access& access, const Routes* routes) try 
   refuse(exchange, {500, error.what()});
 }
 
-// Changes whenever the output might. The files stand for their content, which takes long to hash.
+// Of what can change the output. The number of threads, which follows a comma, cannot.
 std::string fingerprint_of(const Engine& engine) {
-  std::string text =
-      fmt::format("{} {} {}", LONGSKIM_VERSION, engine.description(), describe_state(engine));
-  for (const SafetensorsFile& file : engine.checkpoint().files()) text += stamp_of(file.path());
+  const std::string& device = engine.description();
+  const std::string text =
+      fmt::format("{} {} {} {}", LONGSKIM_VERSION, device.substr(0, device.find(',')),
+                  describe_state(engine), sketch_of_weights(engine.checkpoint()));
   return "fp_" + hub::sha256(text).substr(0, 16);
 }
 

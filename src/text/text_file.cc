@@ -4,7 +4,9 @@
 #include <unicode/ucnv_cb.h>
 #include <unicode/unistr.h>
 
+#include "base/console.h"
 #include "base/error.h"
+#include "base/file.h"
 #include "base/units.h"
 
 namespace longskim {
@@ -72,6 +74,12 @@ DecodedText decode_text(std::string_view bytes, std::string_view name) {
       "{}: found NUL bytes, expected text. It is binary, or UTF-16 with no byte order mark. "
       "Convert it to UTF-8 text.",
       name);
+}
+
+std::string read_text_file(const std::filesystem::path& path) {
+  DecodedText decoded = decode_text(read_file(path, 64 << 20), path.string());
+  if (decoded.warning) notice(*decoded.warning);
+  return std::move(decoded.text);
 }
 
 }  // namespace longskim

@@ -1,6 +1,7 @@
 // Text files as people save them, turned into UTF-8 with LF line ends and no byte order mark.
 #pragma once
 
+#include <filesystem>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -18,5 +19,8 @@ std::optional<DecodedText> decode_if_text(std::string_view bytes, std::string_vi
 
 // The same, but binary data throws BadInput.
 DecodedText decode_text(std::string_view bytes, std::string_view name);
+
+// For settings and the like, up to 64 MiB. A warning goes to the user.
+std::string read_text_file(const std::filesystem::path& path);
 
 }  // namespace longskim

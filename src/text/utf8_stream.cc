@@ -34,4 +34,10 @@ std::string Utf8Stream::finish() {
   return std::string(std::exchange(unfinished_, {}).empty() ? "" : kReplacement);
 }
 
+std::string valid_text(std::string_view bytes) {
+  Utf8Stream stream;
+  const std::string text = stream.push(bytes);
+  return text + stream.finish();
+}
+
 }  // namespace longskim

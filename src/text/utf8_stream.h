@@ -18,4 +18,7 @@ class Utf8Stream {
   std::string unfinished_;  // at most three bytes
 };
 
+// The same for bytes that are all there.
+std::string valid_text(std::string_view bytes);
+
 }  // namespace longskim

@@ -7,7 +7,7 @@
 #include <regex>
 #include <set>
 
-#include "analysis/random_tensors.h"
+#include "analysis/released_tensors.h"
 #include "analysis/synth.h"
 #include "checkpoint/checkpoint.h"
 #include "models/model.h"

@@ -25,10 +25,6 @@ bool is_redirect(int status) {
   return status == 301 || status == 302 || status == 303 || status == 307 || status == 308;
 }
 
-bool is_transient(int status) {
-  return status == 408 || status == 429 || status == 500 || (status >= 502 && status <= 504);
-}
-
 std::optional<int64_t> requested_wait(const HttpResponse& response) {
   // The hub sends RateLimit, as `"api";r=0;t=55`, with other statuses too.
   const std::string limit = response.header("ratelimit");
@@ -76,7 +72,7 @@ Answer Client::send(HttpRequest request, const BodySink& sink) {
     HttpResponse& response = answer.response;
     answer.from_storage = !is_at_endpoint(hop.url) && !response.headers.contains("x-repo-commit");
     reached_ = true;
-    if (is_transient(response.status)) {
+    if (response.is_transient()) {
       requested_wait_seconds_ = requested_wait(response);
       throw TransientFailure("{}", describe(answer));
     }

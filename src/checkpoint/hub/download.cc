@@ -5,13 +5,12 @@
 #include <unistd.h>
 
 #include <algorithm>
-#include <atomic>
 #include <mutex>
-#include <thread>
 
 #include "base/console.h"
 #include "base/interrupt.h"
 #include "base/json.h"
+#include "base/together.h"
 #include "base/units.h"
 #include "checkpoint/hub/consent.h"
 #include "checkpoint/hub/digest.h"
@@ -29,45 +28,7 @@ using Files = std::vector<RemoteFile>;
 // One connection seldom fills a fast link, and one file is hashed while others arrive.
 constexpr size_t kFilesAtOnce = 4;
 
-// Runs `work` for each index below `count`. The first failure stops the rest, and is rethrown.
-void run_together(size_t count, const std::function<void(size_t, const std::stop_token&)>& work) {
-  std::atomic<size_t> next = 0;
-  std::stop_source stop;
-  std::exception_ptr failure;
-  const auto take_turns = [&] {
-    try {
-      for (size_t i = next++; i < count && !stop.stop_requested(); i = next++) {
-        work(i, stop.get_token());
-      }
-    } catch (...) {
-      if (stop.request_stop()) failure = std::current_exception();  // true for one caller only
-    }
-  };
-  std::vector<std::jthread> helpers;
-  for (size_t i = 1; i < std::min(count, kFilesAtOnce); ++i) helpers.emplace_back(take_turns);
-  take_turns();
-  helpers.clear();
-  if (failure) std::rethrow_exception(failure);
-}
-
-// A progress bar that several threads advance.
-class SharedProgress {
- public:
-  SharedProgress(bool shown, const char* label, int64_t total, int64_t done) : done_(done) {
-    if (shown) bar_.emplace(label, ProgressBar::Unit::kBytes, total, done);
-  }
-
-  void advance(int64_t bytes) {
-    const std::lock_guard lock(mutex_);
-    done_ += bytes;
-    if (bar_) bar_->update(done_);
-  }
-
- private:
-  std::mutex mutex_;
-  std::optional<ProgressBar> bar_;
-  int64_t done_;
-};
+constexpr int64_t kMostBytesToHashHere = 64 << 20;
 
 int64_t total_size(const Files& files) {
   int64_t bytes = 0;
@@ -108,6 +69,28 @@ class Download {
     }
     write_note(cache_, commit(), files);
     return commit();
+  }
+
+  HubHashes run_for_hashes() {
+    Files files = choose_files();
+    Files small;
+    for (const RemoteFile& file : files) {
+      const bool is_known = is_sha256(file.hash) && file.size;
+      if (!file.path.ends_with(".safetensors") ||
+          (!is_known && file.size.value_or(INT64_MAX) <= kMostBytesToHashHere)) {
+        small.push_back(file);
+      } else if (!is_known) {
+        throw Unreachable(
+            "the server gives no SHA-256 for {} of {}. Download the model and name its folder, or "
+            "set HF_ENDPOINT to another mirror.",
+            file.path, name());
+      }
+    }
+    fetch(small);
+    for (RemoteFile& file : files) {
+      if (std::ranges::count(small, file.path, &RemoteFile::path) > 0) file.hash.clear();
+    }
+    return {cache_.snapshot(commit()), files};
   }
 
   std::string run_for_description() {
@@ -210,8 +193,9 @@ class Download {
       (placed || has_size_of(file, cache_.blob(key(file))) ? doubtful : missing).push_back(file);
     }
     std::mutex mutex;
-    SharedProgress progress(client_.settings().show_progress, "checking", total_size(doubtful), 0);
-    run_together(doubtful.size(), [&](size_t i, const std::stop_token& stop) {
+    SharedProgress progress(client_.settings().show_progress, "checking", ProgressBar::Unit::kBytes,
+                            total_size(doubtful), 0);
+    run_together(doubtful.size(), kFilesAtOnce, [&](size_t i, const std::stop_token& stop) {
       const RemoteFile& file = doubtful[i];
       const BlobLock blob_lock(cache_.lock(key(file)), file.path, stop);
       const bool sound = has_size_of(file, target(file))
@@ -246,9 +230,9 @@ class Download {
   }
 
   void fetch(const Files& files) const {
-    SharedProgress progress(client_.settings().show_progress, "downloading", total_size(files),
-                            partial_size(files));
-    run_together(files.size(), [&](size_t i, const std::stop_token& stop) {
+    SharedProgress progress(client_.settings().show_progress, "downloading",
+                            ProgressBar::Unit::kBytes, total_size(files), partial_size(files));
+    run_together(files.size(), kFilesAtOnce, [&](size_t i, const std::stop_token& stop) {
       const RemoteFile& file = files[i];
       const BlobLock lock(cache_.lock(key(file)), file.path, stop);
       // Whoever held the lock may have fetched it.
@@ -298,6 +282,10 @@ std::string download(const Cache& cache, const ModelName& model, const std::stri
 std::string download_description(const Cache& cache, const ModelName& model,
                                  const std::string& revision) {
   return Download(cache, model, revision, {}).run_for_description();
+}
+
+HubHashes download_hashes(const Cache& cache, const ModelName& model) {
+  return Download(cache, model, model.revision, {}).run_for_hashes();
 }
 
 }  // namespace longskim::hub

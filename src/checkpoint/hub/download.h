@@ -18,4 +18,6 @@ std::string download(const Cache& cache, const ModelName& model, const std::stri
 std::string download_description(const Cache& cache, const ModelName& model,
                                  const std::string& revision);
 
+HubHashes download_hashes(const Cache& cache, const ModelName& model);
+
 }  // namespace longskim::hub

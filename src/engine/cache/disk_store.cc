@@ -48,13 +48,13 @@ std::string gather_piece(Backend& backend, const Extents& extents, int64_t skip)
 }  // namespace
 
 DiskStore::DiskStore(Engine& engine, const DiskOptions& options)
-    : engine_(engine), root_(options.folder / "prefixes-v1"), limit_(options.bytes) {
+    : engine_(engine), root_(options.root()), limit_(options.bytes) {
   if (limit_ == 0) return;
   try {
     create_directories(root_);
     permissions(root_, fs::perms::owner_all);
-    create_directories(root_ / "hashes");
-    identity_.emplace(engine, root_ / "hashes");
+    create_directories(options.hashes());
+    identity_.emplace(engine, options.hashes());
   } catch (const std::exception& error) {
     turn_off(error);
   }

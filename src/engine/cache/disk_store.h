@@ -9,6 +9,9 @@
 namespace longskim {
 
 struct DiskOptions {
+  std::filesystem::path root() const { return folder / "prefixes-v1"; }
+  std::filesystem::path hashes() const { return root() / "hashes"; }
+
   std::filesystem::path folder;
   int64_t bytes = 0;  // 0 turns the store off
 };

@@ -20,6 +20,14 @@ std::string remembered(const fs::path& note) try {
   return "";
 }
 
+// Differs once a file has been changed or replaced.
+std::string stamp_of(const fs::path& shard) {
+  struct stat status {};
+  if (stat(shard.c_str(), &status) != 0) throw Error("{} has gone", shard.string());
+  return fmt::format("{}-{}-{}-{}.{}", status.st_dev, status.st_ino, status.st_size,
+                     status.st_ctim.tv_sec, status.st_ctim.tv_nsec);
+}
+
 struct Shard {
   fs::path path;
   std::string stamp, hash;
@@ -27,11 +35,24 @@ struct Shard {
 
 }  // namespace
 
-std::string stamp_of(const fs::path& shard) {
-  struct stat status {};
-  if (stat(shard.c_str(), &status) != 0) throw Error("{} has gone", shard.string());
-  return fmt::format("{}-{}-{}-{}.{}", status.st_dev, status.st_ino, status.st_size,
-                     status.st_ctim.tv_sec, status.st_ctim.tv_nsec);
+std::string remembered_hash(const fs::path& memory, const fs::path& shard) {
+  return remembered(memory / stamp_of(shard));
+}
+
+std::string sketch_of_weights(const Checkpoint& checkpoint) {
+  constexpr int64_t kPieceBytes = 256 << 10;
+  const int64_t pieces = ceil_div(256, std::ssize(checkpoint.files()));
+  std::string text;
+  for (const SafetensorsFile& shard : checkpoint.files()) {
+    const MappedFile file(shard.path());
+    const std::string_view bytes(reinterpret_cast<const char*>(file.bytes().data()),
+                                 file.bytes().size());
+    text += std::to_string(bytes.size());
+    const int64_t stride = std::max(kPieceBytes, ceil_div(std::ssize(bytes), pieces));
+    for (int64_t at = 0; at < std::ssize(bytes); at += stride)
+      text += hub::sha256(bytes.substr(at, kPieceBytes));
+  }
+  return hub::sha256(text);
 }
 
 std::string describe_state(const Engine& engine) {

@@ -11,8 +11,12 @@ namespace longskim {
 // All of that but the weights.
 std::string describe_state(const Engine& engine);
 
-// Differs once a file has been changed or replaced.
-std::string stamp_of(const std::filesystem::path& shard);
+// A hash of the shards' sizes and of 64 MiB spread over them, which takes a moment at any size.
+std::string sketch_of_weights(const Checkpoint& checkpoint);
+
+// The SHA-256 that a StateIdentity has left in `memory` for the shard as it is now, or nothing.
+std::string remembered_hash(const std::filesystem::path& memory,
+                            const std::filesystem::path& shard);
 
 class StateIdentity {
  public:

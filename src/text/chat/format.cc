@@ -44,27 +44,31 @@ std::vector<std::string> chat_format_names() {
   return names;
 }
 
-std::unique_ptr<ChatFormat> load_chat_format(const std::filesystem::path& folder,
-                                             const std::optional<std::string>& name) {
-  const std::string names = fmt::format("{}", fmt::join(chat_format_names(), ", "));
-  if (name) {
-    for (const ChatFamily* family : kFamilies) {
-      if (family->name == *name) return family->make();
-    }
-    throw BadInput("--chat-format: found '{}', expected one of {}", *name, names);
-  }
+std::optional<std::string> recognize_chat_format(const std::filesystem::path& folder) {
   const Config config = Config::read(folder / "config.json");
   const ChatClues clues{.folder = folder,
                         .config = config,
                         .model_type = config.text("model_type"),
                         .chat_template = read_chat_template(folder)};
   for (const ChatFamily* family : kFamilies) {
-    if (family->fits(clues)) return family->make();
+    if (family->fits(clues)) return std::string(family->name);
   }
+  return std::nullopt;
+}
+
+std::unique_ptr<ChatFormat> load_chat_format(const std::filesystem::path& folder,
+                                             const std::optional<std::string>& name) {
+  const std::optional<std::string> wanted = name ? name : recognize_chat_format(folder);
+  for (const ChatFamily* family : kFamilies) {
+    if (family->name == wanted) return family->make();
+  }
+  const std::string names = fmt::format("{}", fmt::join(chat_format_names(), ", "));
+  if (name) throw BadInput("--chat-format: found '{}', expected one of {}", *name, names);
   throw BadInput(
       "{}: found model_type '{}' with {} chat template, which fits no supported chat format. Name "
       "one with --chat-format ({}); raw has the model continue your text as it is.",
-      folder.string(), clues.model_type, clues.chat_template.empty() ? "no" : "an unknown", names);
+      folder.string(), Config::read(folder / "config.json").text("model_type"),
+      read_chat_template(folder).empty() ? "no" : "an unknown", names);
 }
 
 }  // namespace longskim

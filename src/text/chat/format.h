@@ -36,6 +36,8 @@ class ChatFormat {
 std::unique_ptr<ChatFormat> load_chat_format(const std::filesystem::path& folder,
                                              const std::optional<std::string>& name = {});
 
+std::optional<std::string> recognize_chat_format(const std::filesystem::path& folder);
+
 std::vector<std::string> chat_format_names();
 
 }  // namespace longskim

@@ -1,0 +1,176 @@
+#include "analysis/plan/housing.h"
+
+#include <algorithm>
+#include <functional>
+
+#include "base/units.h"
+#include "engine/placement.h"
+#include "kernels/gpu/conveyor.h"
+
+namespace longskim {
+namespace {
+
+// The code, the tokenizer and the threads' stacks; and the table and header entries of a weight.
+constexpr int64_t kProgramBytes = 96 << 20;
+constexpr int64_t kBytesToDescribeAWeight = 2048;
+
+constexpr int64_t kMostPlannedSequences = 4096;
+
+// The largest number up to `most` that passes, or 0. Those below one that passes pass too.
+int64_t largest_passing(int64_t most, const std::function<bool(int64_t)>& passes) {
+  int64_t least = 0;
+  while (least < most) {
+    const int64_t middle = (least + most + 1) / 2;
+    passes(middle) ? least = middle : most = middle - 1;
+  }
+  return least;
+}
+
+class Houser {
+ public:
+  Houser(const Model& model, std::span<const StoredMatrix> stored, const EngineOptions& options,
+         const MachineProfile& machine)
+      : model_(model), options_(options), machine_(machine) {
+    Budget unlimited(INT64_MAX);
+    const auto cpu = make_backend(options.kernels, options.precision, *options.threads, unlimited);
+    scratch_ = plan_scratch(model, *cpu, options.step);
+    for (size_t id = 0; id < stored.size(); ++id) {
+      const TensorEntry& entry = model.tensors().entries[id];
+      bytes_on_gpu_.push_back(gpu::placed_bytes(stored[id], entry.use));
+      (entry.stays_on_host ? tables_ : weights_) += resident_bytes(stored[id], entry.use);
+    }
+    for (const LayerUse& layer : Survey(model).layers) {
+      for (const ExpertUse& use : layer.experts) {
+        for (const WeightBank& bank : use.weights.banks())
+          experts_ += bank.count * stored_bytes(stored[bank.first.id]);
+      }
+    }
+  }
+
+  Housing house() {
+    const int64_t context = *options_.context;
+    const int64_t sequences = options_.sequences;
+    out_.weights = weights_;
+    out_.scratch = scratch_.total();
+    out_.state = sequences * model_.state().sequence_bytes(context);
+    out_.program = kProgramBytes + kBytesToDescribeAWeight * std::ssize(bytes_on_gpu_);
+    out_.budget = *options_.memory;
+
+    if (options_.device != DeviceChoice::kCpu && !machine_.gpu_memory.empty()) fill_gpus();
+    if (!out_.uses_gpus) fill_host(out_.scratch + out_.state, weights_ - experts_, experts_);
+    add_home("disk", "n-gram tables, a few rows of which a token reads", tables_);
+
+    const int64_t page = model_.state().page_tokens();
+    out_.longest_context = std::min(
+        model_.context_limit(),
+        page * largest_passing(ceil_div(model_.context_limit(), page),
+                               [&](int64_t pages) { return fits(pages * page, sequences); }));
+    out_.most_sequences =
+        largest_passing(kMostPlannedSequences, [&](int64_t count) { return fits(context, count); });
+    return out_;
+  }
+
+ private:
+  // The CPU's scratch stands in for a GPU's.
+  Placement place(int64_t context, int64_t sequences) const {
+    std::vector<int64_t> capacities;
+    for (const int64_t bytes : machine_.gpu_memory) {
+      const int64_t free = std::max<int64_t>(bytes - kDriverBytes, 1);
+      capacities.push_back(std::min(options_.gpu_memory.value_or(free), free));
+    }
+    return place_on_gpus(model_,
+                         {bytes_on_gpu_, scratch_.total() - scratch_.logits, context, sequences,
+                          options_.spare_carries},
+                         capacities);
+  }
+
+  bool fits(int64_t context, int64_t sequences) const try {
+    if (!out_.uses_gpus) {
+      return weights_ + scratch_.total() + sequences * model_.state().sequence_bytes(context) <=
+             out_.budget;
+    }
+    const Placement placement = place(context, sequences);
+    return placement.host_expert_bytes + placement.host_log_bytes + scratch_.logits <= out_.budget;
+  } catch (const BadInput&) {
+    return false;
+  }
+
+  void fill_gpus() try {
+    const Placement placement = place(*options_.context, options_.sequences);
+    out_.uses_gpus = true;
+    const std::vector<int>& gpu_of_layer = placement.route.gpu_of_layer;
+    for (int gpu = 0; gpu < std::ssize(placement.gpus); ++gpu) {
+      int64_t resident = 0, all = 0;
+      for (const Placement::Experts& experts : placement.experts) {
+        if (experts.gpu != gpu) continue;
+        resident += experts.resident;
+        all += experts.use.weights.gate.count;
+      }
+      add_home(fmt::format("GPU {}", gpu),
+               fmt::format("{} layers and their state{}", std::ranges::count(gpu_of_layer, gpu),
+                           all == 0 ? ""
+                                    : fmt::format(", with {} of {} experts", format_count(resident),
+                                                  format_count(all))),
+               placement.gpus[gpu].bytes);
+    }
+    out_.experts_on_gpus = std::max(1 - share(placement.host_expert_bytes, experts_), 0.0);
+    fill_host(placement.host_log_bytes + scratch_.logits, 0, placement.host_expert_bytes);
+  } catch (const BadInput& error) {
+    out_.remarks.push_back(fmt::format("Planned for the CPU, since {}", error.what()));
+  }
+
+  // RAM goes first to what cannot be read again from the model's files, and last to experts.
+  void fill_host(int64_t working, int64_t shared, int64_t experts) {
+    out_.shortfall = std::max<int64_t>(working + shared + experts - out_.budget, 0);
+    int64_t room = out_.budget;
+    const auto take = [&](const char* place, const char* holds, int64_t& bytes) {
+      const int64_t taken = std::min(bytes, room);
+      add_home(place, holds, taken);
+      room -= taken;
+      bytes -= taken;
+    };
+    take("RAM", "state and scratch", working);
+    take("RAM", "shared weights", shared);
+    take("RAM", "routed experts", experts);
+    room = (machine_.machines - 1) * out_.budget;
+    if (experts > 0 && room > 0) {
+      out_.remarks.emplace_back(
+          "longskim runs on one machine. The others are counted as RAM, with a network that takes "
+          "no time.");
+    }
+    take("other machines", "routed experts", experts);
+    add_home("disk", "shared weights", shared);
+    add_home("disk", "routed experts", experts);
+    add_home("nowhere", "state and scratch", working);
+    out_.shared_on_disk = share(shared, weights_ - experts_);
+    out_.experts_on_disk = share(experts, experts_);
+    if (shared + experts > 0 && machine_.disk_bytes_per_s == 0) {
+      out_.remarks.emplace_back(
+          "Speeds are those with enough RAM. To count the disk, give disk_bytes_per_s in a "
+          "--machine file.");
+    }
+  }
+
+  static double share(int64_t part, int64_t whole) { return whole > 0 ? 1.0 * part / whole : 0; }
+
+  void add_home(const std::string& place, const std::string& holds, int64_t bytes) {
+    if (bytes > 0) out_.homes.push_back({place, holds, bytes});
+  }
+
+  const Model& model_;
+  const EngineOptions& options_;
+  const MachineProfile& machine_;
+  ScratchPlan scratch_;
+  std::vector<int64_t> bytes_on_gpu_;
+  int64_t weights_ = 0, tables_ = 0, experts_ = 0;
+  Housing out_;
+};
+
+}  // namespace
+
+Housing house(const Model& model, std::span<const StoredMatrix> stored,
+              const EngineOptions& options, const MachineProfile& machine) {
+  return Houser(model, stored, options, machine).house();
+}
+
+}  // namespace longskim

@@ -1,0 +1,80 @@
+#include "analysis/plan/plan.h"
+
+#include "analysis/plan/kernel_timing.h"
+#include "analysis/released_tensors.h"
+
+namespace longskim {
+namespace {
+
+std::unique_ptr<Model> model_to_run(const Config& config, const EngineOptions& options) {
+  return make_model(config, options.precision,
+                    options.step.tentative_rows > 0 ? Drafts::kWith : Drafts::kWithout);
+}
+
+MachineProfile machine_for(std::span<const NamedConfig> models, const PlanOptions& options) {
+  if (options.machine) {
+    MachineProfile machine = *options.machine;
+    if (machine.precision != options.engine.precision) machine.kernels.clear();
+    return machine;
+  }
+  std::set<std::string_view> kernels;
+  for (const NamedConfig& named : models) {
+    const auto model = model_to_run(named.config, options.engine);
+    settled(options.engine, *model, named.name);  // a refusal need not wait for the timing
+    kernels.merge(kernels_of(*model, as_released(model->tensors())));
+  }
+  return measure_this_machine(options.engine, kernels);
+}
+
+Plan make_plan(const NamedConfig& named, const PlanOptions& options,
+               const MachineProfile& machine) {
+  Plan plan{.model = named.name,
+            .machine = machine.name,
+            .rates_are_measured = !machine.kernels.empty(),
+            .sequences = options.engine.sequences,
+            .reasoning_tokens = options.reasoning_tokens,
+            .weights = weights_by_kind(
+                *make_model(named.config, options.engine.precision, Drafts::kWith), named.config)};
+  const auto model = model_to_run(named.config, options.engine);
+  EngineOptions engine = options.engine;
+  if (!engine.memory) engine.memory = default_budget(machine.memory);
+  if (!engine.threads) engine.threads = machine.threads;
+  plan.context = engine.context.value_or(model->context_limit());
+  engine.context = plan.context;
+  engine = settled(engine, *model, named.name);
+
+  plan.logs = logs_by_kind(*model);
+  plan.carries = carries_by_kind(*model);
+  plan.other_designs = logs_in_other_designs(*model, named.config);
+  plan.layers = layer_kinds(*model, plan.context);
+  const std::vector<StoredMatrix> stored = as_released(model->tensors());
+  plan.housing = house(*model, stored, engine, machine);
+  plan.speeds =
+      estimate_speeds(*model, stored, engine, machine, plan.housing, options.reasoning_tokens);
+  if (options.prices) {
+    plan.cost.emplace(*options.prices, plan.context, options.turns, options.reasoning_tokens);
+  }
+  return plan;
+}
+
+}  // namespace
+
+std::vector<int64_t> Plan::spread_lengths() const {
+  std::vector<int64_t> lengths = {8 << 10, 128 << 10};
+  std::erase_if(lengths, [&](int64_t length) { return length >= context; });
+  lengths.push_back(context);
+  return lengths;
+}
+
+std::vector<Plan> make_plans(std::span<const NamedConfig> models, const PlanOptions& options) {
+  if (options.engine.device == DeviceChoice::kCuda &&
+      (!options.machine || options.machine->gpu_memory.empty())) {
+    throw BadInput(R"(--device cuda: expected a --machine file that describes the "gpu")");
+  }
+  const MachineProfile machine = machine_for(models, options);
+  std::vector<Plan> plans;
+  for (const NamedConfig& named : models) plans.push_back(make_plan(named, options, machine));
+  return plans;
+}
+
+}  // namespace longskim

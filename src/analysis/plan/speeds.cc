@@ -1,0 +1,90 @@
+#include "analysis/plan/speeds.h"
+
+#include "engine/survey.h"
+
+namespace longskim {
+namespace {
+
+// A prompt's time is summed over so many stretches. Its speed falls smoothly with depth.
+constexpr int64_t kStretches = 16;
+
+class StepEstimate {
+ public:
+  StepEstimate(const Model& model, std::span<const StoredMatrix> stored,
+               const MachineProfile& machine, const Housing& housing, int64_t sequences,
+               int64_t tokens)
+      : ops_(ops_of_step(model, sequences * tokens, sequences)),
+        stored_(stored),
+        machine_(machine),
+        housing_(housing),
+        sequences_(sequences),
+        tokens_(tokens) {}
+
+  StageTimes per_token(int64_t depth) const {
+    StageTimes times;
+    for (const Op& op : ops_) {
+      const Work work = work_of(op, stored_, {sequences_, tokens_, depth});
+      times[work.stage] += seconds_of(work) / (sequences_ * tokens_);
+    }
+    return times;
+  }
+
+ private:
+  double seconds_of(const Work& work) const {
+    const bool of_experts = work.source == Work::Source::kExperts;
+    const double on_gpus = of_experts ? housing_.experts_on_gpus : housing_.uses_gpus ? 1 : 0;
+    const double on_disk = of_experts                            ? housing_.experts_on_disk
+                           : work.source == Work::Source::kState ? 0
+                                                                 : housing_.shared_on_disk;
+    double seconds = (1 - on_gpus) * machine_.cpu_seconds(work);
+    if (on_gpus > 0) seconds += on_gpus * machine_.gpu.roofline_seconds(work);
+    if (machine_.disk_bytes_per_s > 0) seconds += on_disk * work.bytes / machine_.disk_bytes_per_s;
+    return seconds;
+  }
+
+  const std::vector<Op> ops_;
+  const std::span<const StoredMatrix> stored_;
+  const MachineProfile& machine_;
+  const Housing& housing_;
+  const int64_t sequences_, tokens_;
+};
+
+}  // namespace
+
+std::set<std::string_view> kernels_of(const Model& model, std::span<const StoredMatrix> stored) {
+  std::set<std::string_view> kernels;
+  for (const Op& op : ops_of_step(model, 1, 1)) kernels.insert(work_of(op, stored, {}).kernel);
+  return kernels;
+}
+
+std::vector<SpeedAtDepth> estimate_speeds(const Model& model, std::span<const StoredMatrix> stored,
+                                          const EngineOptions& options,
+                                          const MachineProfile& machine, const Housing& housing,
+                                          int64_t reasoning_tokens) {
+  const int64_t context = *options.context;
+  const StepEstimate decode(model, stored, machine, housing, 1, 1);
+  const StepEstimate batch(model, stored, machine, housing, options.sequences, 1);
+  const StepEstimate prefill(model, stored, machine, housing, 1,
+                             std::min(options.step.rows, context));
+
+  std::vector<int64_t> depths = {4 << 10, 32 << 10, 128 << 10, 256 << 10, 512 << 10};
+  std::erase_if(depths, [&](int64_t depth) { return depth >= context; });
+  depths.push_back(context);
+  std::vector<SpeedAtDepth> speeds;
+  double so_far = 0;
+  for (int64_t start = 0; const int64_t depth : depths) {
+    const double stretch = 1.0 * (depth - start) / kStretches;
+    for (int64_t i = 0; i < kStretches; ++i) {
+      const int64_t middle = start + (i + 0.5) * stretch - options.step.rows / 2.0;
+      so_far += stretch * prefill.per_token(std::max<int64_t>(middle, 0)).total();
+    }
+    const double reasoning =
+        reasoning_tokens * decode.per_token(depth + reasoning_tokens / 2).total();
+    speeds.push_back({depth, decode.per_token(depth), prefill.per_token(depth),
+                      1 / batch.per_token(depth).total(), so_far, so_far + reasoning});
+    start = depth;
+  }
+  return speeds;
+}
+
+}  // namespace longskim

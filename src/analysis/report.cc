@@ -1,0 +1,151 @@
+#include "analysis/report.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+
+#include "text/utf8_stream.h"
+
+namespace longskim {
+namespace {
+
+constexpr const char* kReportStyle = R"(
+body { font: 15px system-ui, sans-serif; max-width: 66em; margin: 2em auto; padding: 0 1em }
+h2 { font-size: 1.1em; margin-top: 2em }
+table { border-collapse: collapse; font-variant-numeric: tabular-nums }
+td, th { padding: .2em .8em; border-bottom: 1px solid #8884; text-align: left }
+.right { text-align: right }
+figure { display: inline-block; margin: 2em 1em 0 0 }
+svg text { font-size: 12px }
+)";
+
+constexpr std::array kLineColours = {"#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00",
+                                     "#56b4e9", "#000000", "#888888", "#6a3d9a"};
+
+std::string as_html_text(std::string_view text) {
+  std::string html;
+  for (const char c : valid_text(text)) {
+    html += c == '<' ? "&lt;" : c == '>' ? "&gt;" : c == '&' ? "&amp;" : std::string(1, c);
+  }
+  return html;
+}
+
+bool is_right_aligned(const ReportTable& table, size_t column) {
+  return table.alignment[std::min(column, table.alignment.size() - 1)] == '>';
+}
+
+size_t characters_in(const std::string& text) {
+  return std::ranges::count_if(text, [](char byte) { return (byte & 0xC0) != 0x80; });
+}
+
+std::string table_as_text(const ReportTable& table) {
+  std::vector<size_t> widths(table.rows[0].size());
+  for (const auto& row : table.rows) {
+    for (size_t i = 0; i < row.size(); ++i) widths[i] = std::max(widths[i], characters_in(row[i]));
+  }
+  std::string text = "\n" + table.title + "\n";
+  for (const auto& row : table.rows) {
+    std::string line;
+    for (size_t i = 0; i < row.size(); ++i) {
+      const std::string padding(widths[i] - characters_in(row[i]), ' ');
+      line += "  " + (is_right_aligned(table, i) ? padding + row[i] : row[i] + padding);
+    }
+    text += line.erase(line.find_last_not_of(' ') + 1) + "\n";
+  }
+  for (const std::string& remark : table.remarks) text += "  " + remark + "\n";
+  return text;
+}
+
+std::string table_as_html(const ReportTable& table) {
+  std::string html = fmt::format("<h2>{}</h2>\n<table>\n", as_html_text(table.title));
+  for (const auto& row : table.rows) {
+    html += "<tr>";
+    for (size_t i = 0; i < row.size(); ++i) {
+      html += fmt::format("<{0}{1}>{2}</{0}>", &row == &table.rows[0] ? "th" : "td",
+                          is_right_aligned(table, i) ? " class=right" : "", as_html_text(row[i]));
+    }
+    html += "</tr>\n";
+  }
+  html += "</table>\n";
+  for (const std::string& remark : table.remarks) html += "<p>" + as_html_text(remark) + "</p>\n";
+  return html;
+}
+
+// From one whole power of `base` to another.
+struct LogAxis {
+  void include(double value) {
+    first = std::min<int>(first, std::floor(power_of(value) + 1e-9));
+    last = std::max<int>({last, first + 1, static_cast<int>(std::ceil(power_of(value) - 1e-9))});
+  }
+  double power_of(double value) const { return std::log(value) / std::log(base); }
+  double pixel(double power) const {
+    return start + (end - start) * (power - first) / (last - first);
+  }
+
+  double base, start, end;
+  int first = 1000, last = -1000;
+};
+
+std::string plot_as_html(const ReportPlot& plot) {
+  LogAxis x{4, 56, 456};
+  LogAxis y{10, 250, 10};
+  for (const ReportPlot::Line& line : plot.lines) {
+    for (const auto& [depth, value] : line.points) {
+      x.include(depth);
+      y.include(value);
+    }
+  }
+  std::string svg;
+  for (int power = y.first; power <= y.last; ++power) {
+    svg += fmt::format(
+        R"(<path d="M{} {:.1f}H{}" stroke="#8884"/><text x="50" y="{:.1f}" text-anchor="end">{:g}</text>)",
+        x.start, y.pixel(power), x.end, y.pixel(power) + 4, std::pow(10, power));
+  }
+  for (int power = x.first; power <= x.last; ++power) {
+    svg += fmt::format(R"(<text x="{:.1f}" y="268" text-anchor="middle">{}{}</text>)",
+                       x.pixel(power), 1 << (2 * (power % 5)), std::array{"", "K", "M"}[power / 5]);
+  }
+  std::string legend;
+  for (size_t i = 0; const ReportPlot::Line& line : plot.lines) {
+    const char* colour = kLineColours[i++ % kLineColours.size()];
+    std::string points;
+    for (const auto& [depth, value] : line.points) {
+      const double across = x.pixel(x.power_of(depth)), down = y.pixel(y.power_of(value));
+      points += fmt::format("{:.1f},{:.1f} ", across, down);
+      svg +=
+          fmt::format(R"(<circle cx="{:.1f}" cy="{:.1f}" r="3" fill="{}"/>)", across, down, colour);
+    }
+    svg += fmt::format(R"(<polyline points="{}" fill="none" stroke="{}" stroke-width="2"/>)",
+                       points, colour);
+    legend += fmt::format(R"(<div style="color: {}">● {}</div>)", colour, as_html_text(line.name));
+  }
+  return fmt::format(
+      "<figure><b>{}</b><br><svg width=480 "
+      "height=276>{}</svg><figcaption>{}</figcaption></figure>\n",
+      as_html_text(plot.title), svg, legend);
+}
+
+}  // namespace
+
+std::string Report::text() const {
+  std::string text = title + "\n";
+  for (const ReportTable& table : tables) text += table_as_text(table);
+  return text;
+}
+
+std::string Report::html() const {
+  std::string html = fmt::format(
+      "<!doctype html>\n<meta "
+      "charset=utf-8>\n<title>{0}</title>\n<style>{1}</style>\n<h1>{0}</h1>\n",
+      as_html_text(title), kReportStyle);
+  for (const ReportTable& table : tables) {
+    html += table_as_html(table);
+    if (&table != &tables[0]) continue;
+    for (const ReportPlot& plot : plots) html += plot_as_html(plot);
+  }
+  return html;
+}
+
+}  // namespace longskim

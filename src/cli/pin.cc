@@ -1,0 +1,52 @@
+#include "analysis/lock/probes.h"
+#include "cli/commands.h"
+#include "cli/subject_flags.h"
+
+namespace longskim {
+namespace {
+
+struct PinArguments {
+  SubjectFlags subject;
+  std::string path;
+  std::optional<std::string> probes;
+  int64_t samples = 32;
+  Lock lock;
+};
+
+// Before the work, which may be long or paid for.
+void check_writable(const std::filesystem::path& path) {
+  if (!is_directory(absolute(path).parent_path()) || is_directory(path)) {
+    throw BadInput("--lock: found {}, expected a file's name in a folder that exists",
+                   path.string());
+  }
+}
+
+int pin_model(const PinArguments& arguments) {
+  const Subject subject = arguments.subject.subject();
+  if (subject.files_only && arguments.probes) {
+    throw BadInput("--probes: expected none with --files-only");
+  }
+  check_writable(arguments.path);
+  Lock lock = arguments.lock;
+  lock.probes = new_probes(arguments.probes);
+  lock = pin(subject, lock, arguments.samples);
+  write_lock(arguments.path, lock);
+  fmt::print("{}: pinned {} files and {} probes\n", arguments.path, lock.contents.files.size(),
+             lock.probes.size());
+  return 0;
+}
+
+}  // namespace
+
+Action declare_pin(Flags& flags) {
+  const auto arguments = std::make_shared<PinArguments>();
+  arguments->subject.declare(flags);
+  flags.required("--lock", arguments->path, "The file to write");
+  flags.text("--probes", arguments->probes, "A JSON Lines file of your own prompts");
+  flags.size("--max-tokens", arguments->lock.max_tokens, 1, 65536, "Of each probe's reply");
+  flags.size("--samples", arguments->samples, 8, Lock::kMostSamples,
+             "Replies to each probe, from an endpoint that only samples");
+  return [arguments] { return pin_model(*arguments); };
+}
+
+}  // namespace longskim

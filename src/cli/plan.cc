@@ -1,0 +1,72 @@
+#include <algorithm>
+
+#include "analysis/plan/presentation.h"
+#include "base/file.h"
+#include "checkpoint/checkpoint.h"
+#include "checkpoint/locate.h"
+#include "cli/commands.h"
+#include "cli/engine_flags.h"
+#include "models/presets.h"
+
+namespace longskim {
+namespace {
+
+struct PlanArguments {
+  std::vector<std::string> models;
+  EngineFlags engine;
+  int64_t sequences = 1;
+  std::optional<std::string> machine, html;
+  std::vector<double> prices;
+  bool json = false;
+  PlanOptions plan;
+};
+
+// A folder comes before a preset of the same name.
+Config config_of(const std::string& model) {
+  const bool is_bare_name = model.find('/') == std::string::npos && !std::filesystem::exists(model);
+  if (is_bare_name) return preset_config(model, PresetSize::kFull);
+  return read_model_config(locate_model_description(model));
+}
+
+int plan(const PlanArguments& arguments) {
+  PlanOptions options = arguments.plan;
+  options.engine = arguments.engine.options();
+  options.engine.sequences = arguments.sequences;
+  if (arguments.machine) options.machine = read_machine_profile(*arguments.machine);
+  if (const std::vector<double>& prices = arguments.prices; prices.size() == 3) {
+    options.prices = {prices[0], prices[1], prices[2]};
+  } else if (!prices.empty()) {
+    throw BadInput("--price: found {} numbers, expected three: IN,OUT,CACHED", prices.size());
+  }
+  std::vector<NamedConfig> models;
+  models.reserve(arguments.models.size());
+  for (const std::string& model : arguments.models) models.push_back({model, config_of(model)});
+
+  const std::vector<Plan> plans = make_plans(models, options);
+  fmt::print("{}", arguments.json ? plans_as_json(plans)
+                                  : plan_report(plans, /*in_detail=*/plans.size() == 1).text());
+  if (arguments.html) write_file(*arguments.html, plan_report(plans, /*in_detail=*/true).html());
+  return 0;
+}
+
+}  // namespace
+
+Action declare_plan(Flags& flags) {
+  const auto arguments = std::make_shared<PlanArguments>();
+  flags.required("MODEL", arguments->models,
+                 "A preset, a folder or a hub name. Several are shown side by side");
+  arguments->engine.declare(flags);
+  flags.size("--sequences", arguments->sequences, 1, 4096, "How many are that long at once");
+  flags.text("--machine", arguments->machine,
+             "A file that describes a machine. By default, this one is measured");
+  flags.size("--reasoning", arguments->plan.reasoning_tokens, 0, Model::kMaxContext,
+             "Tokens before an answer");
+  flags.numbers("--price", arguments->prices, 0, 1e9,
+                "A hosted API's prices for a million tokens: IN,OUT,CACHED");
+  flags.size("--turns", arguments->plan.turns, 1, 100000, "Of the conversation that is priced");
+  flags.toggle("--json", arguments->json, "Print one JSON value");
+  flags.text("--html", arguments->html, "Also write a page with plots to this file");
+  return [arguments] { return plan(*arguments); };
+}
+
+}  // namespace longskim
