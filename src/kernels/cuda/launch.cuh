@@ -46,15 +46,20 @@ __device__ inline void await_inputs(const Turn& turn) {
 }
 
 template <class Kernel>
-constexpr int blocks_per_sm() {
-  if constexpr (requires { Kernel::kBlocksPerSm; }) return Kernel::kBlocksPerSm;
-  return 1;
-}
-
-template <class Kernel>
 constexpr int shared_bytes() {
   if constexpr (requires { typename Kernel::Shared; }) return sizeof(typename Kernel::Shared);
   return 0;
+}
+
+template <class Kernel>
+constexpr int blocks_per_sm() {
+#if __CUDA_ARCH__ >= 1200
+  // These multiprocessors have little shared memory. Where it holds only one block, a cap on
+  // registers would gain nothing and cause spills.
+  if (2 * shared_bytes<Kernel>() > kSharedLimit) return 1;
+#endif
+  if constexpr (requires { Kernel::kBlocksPerSm; }) return Kernel::kBlocksPerSm;
+  return 1;
 }
 
 template <class Kernel>
