@@ -3,6 +3,8 @@
 import json
 import os
 import random
+import zlib
+from collections import Counter
 
 import pytest
 from mock_endpoint import MockEndpoint, completion
@@ -59,12 +61,16 @@ def test_greedy_replies_show_other_weights(longskim, tiny, two_models, tmp_path)
 
 @pytest.mark.heavy
 def test_samples_show_other_weights(hosted, endpoint, two_models):
-    seeds = iter(range(10**6))
+    asked = Counter()  # gives a probe the same seeds in whatever order the requests come
 
     def only_sampling(server):
         def answer(request):
-            request |= {"temperature": 1, "logprobs": False, "top_logprobs": None}
-            return 200, server.call(CHAT, request | {"seed": next(seeds)})
+            # Random weights say little but noise at temperature 1, and all noise looks alike.
+            request |= {"temperature": 0.3, "logprobs": False, "top_logprobs": None}
+            prompt = request["messages"][0]["content"]
+            asked[prompt] += 1
+            seed = zlib.crc32(f"{prompt}{asked[prompt]}".encode())
+            return 200, server.call(CHAT, request | {"seed": seed})
 
         return answer
 

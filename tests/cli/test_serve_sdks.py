@@ -217,20 +217,33 @@ def test_a_trained_models_reply_keeps_its_ids_when_it_comes_back(serve):
     model = download(SMOLLM2, weights=True)
     server = serve(model)
     sdk = ChatClient(server.url, "").sdk
-    history = user("Name a fruit.")
-    # So hot a reply is full of tokens that the tokenizer would not choose.
-    first = sdk.chat.completions.create(
-        model="any", messages=history, temperature=5, seed=1, max_tokens=40
-    )
-    history += [{"role": "assistant", "content": first.choices[0].message.content}, *user("More")]
-    tokens = server.call("/tokenize", {"messages": history})["count"]
+    question = user("Name a fruit.")
+
+    def answered(reply):
+        return [*question, {"role": "assistant", "content": reply}, *user("More")]
+
+    def count(messages):
+        return server.call("/tokenize", {"messages": messages})["count"]
+
+    # Most replies this hot have tokens that the tokenizer would not choose. Which ones do depends
+    # on the CPU's rounding.
+    for seed in range(20):
+        first = sdk.chat.completions.create(
+            model="any", messages=question, temperature=5, seed=seed, max_tokens=40
+        )
+        history = answered(first.choices[0].message.content)
+        as_generated = count(answered("")) + first.usage.completion_tokens
+        if first.choices[0].finish_reason == "length" and count(history) != as_generated:
+            break
+    else:
+        pytest.fail("every reply has as many tokens as the tokenizer gives it")
     server.stop()
     with MessagesClient(serve(model).url, "").sdk.messages.stream(
         model="any", messages=history, max_tokens=4
     ) as stream:
         usage = stream.get_final_message().usage
     assert usage.cache_read_input_tokens == first.usage.total_tokens - 1
-    assert usage.cache_read_input_tokens + usage.input_tokens != tokens
+    assert usage.cache_read_input_tokens + usage.input_tokens == as_generated
 
 
 @pytest.mark.heavy
