@@ -29,7 +29,8 @@ int64_t parse_size(std::string_view text) {
 
 std::string format_count(int64_t count) {
   std::string text = std::to_string(count);
-  for (int64_t at = std::ssize(text) - 3; at > (count < 0 ? 1 : 0); at -= 3) text.insert(at, ",");
+  const int64_t first_digit = count < 0 ? 1 : 0;
+  for (int64_t at = std::ssize(text) - 3; at > first_digit; at -= 3) text.insert(at, 1, ',');
   return text;
 }
 

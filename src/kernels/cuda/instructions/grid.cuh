@@ -33,6 +33,14 @@ __device__ inline unsigned long long nanoseconds() {
   return now;
 }
 
+// For sm_120, ptxas interleaves independent work until it runs out of registers and spills. It
+// moves nothing across this signal to the profiler, which has no other effect.
+__device__ inline void limit_interleaving() {
+#if __CUDA_ARCH__ >= 1200
+  asm volatile("pmevent 0;" ::: "memory");
+#endif
+}
+
 // Before Hopper, kernels never overlap, and these do nothing.
 __device__ inline void wait_for_earlier_kernels() {
 #if __CUDA_ARCH__ >= 900

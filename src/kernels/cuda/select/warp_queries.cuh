@@ -3,6 +3,7 @@
 // lane are heads of one query, which it sums by itself.
 #pragma once
 
+#include "kernels/cuda/instructions/grid.cuh"
 #include "kernels/cuda/instructions/matrix.cuh"
 #include "kernels/cuda/select/key_runs.cuh"
 #include "kernels/reference/scalars.h"
@@ -94,6 +95,7 @@ class WarpQueries {
     float2 total{0, 0};
 #pragma unroll
     for (int first = 0; first < kProducts; first += kTogether) {
+      limit_interleaving();
       int sums[kTogether][4];
 #pragma unroll
       for (auto& four : sums) four[0] = four[1] = four[2] = four[3] = kOrigin;

@@ -22,7 +22,7 @@ __device__ void run_any(const std::variant<Kinds...>& task, const Tile& tile) {
 template <int N>
 struct Tiled {
   static constexpr int kThreads = kBlockThreads;
-  static constexpr int kBlocksPerSm = 2;
+  static constexpr int kBlocksPerSm = N == 1 ? 1 : 2;  // two of the scalar form would spill
   using Shared = Partials;
 
   Task task;

@@ -28,6 +28,7 @@ inline unsigned long long nanoseconds() {
   return now.tv_sec * 1'000'000'000ull + now.tv_nsec;
 }
 
+inline void limit_interleaving() {}
 inline void wait_for_earlier_kernels() {}
 inline void let_next_kernel_start() { emulator::note_inputs_awaited(); }
 
