@@ -25,7 +25,7 @@ build/neon/%/neon.cc.o: arch = -march=armv8.2-a+dotprod
 build/neon/%.o: %
 	mkdir -p \$(@D)
 	aarch64-linux-gnu-g++ -std=c++20 -ffp-contract=off -fno-math-errno -DFMT_HEADER_ONLY \\
-	  -Isrc -I$gtest -I$gtest/include -MMD -MP \$(flags) \$(arch) -c \$< -o \$@
+	  -Isrc -Itests -I$gtest -I$gtest/include -MMD -MP \$(flags) \$(arch) -c \$< -o \$@
 -include \$(objects:.o=.d)
 END
 qemu-aarch64 -cpu max -L /usr/aarch64-linux-gnu build/neon/kernels_test "$@"
