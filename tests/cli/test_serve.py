@@ -159,11 +159,19 @@ def test_a_full_or_unusable_disk_only_costs_the_cache(serve, tiny, tmp_path):
 
 def test_sigterm_lets_a_request_end_and_stores_it_for_run(serve, tiny, longskim, tmp_path):
     model = tiny("kimi-linear")
-    server = serve(model)
-    request = {"messages": user("x" * 3000), "max_tokens": 2, "stream": True}
+    server = serve(model, "--slots=1", "--queue=1")
+    # The request waits behind another until the signal is seen, so it can be short enough to end
+    # within the grace period on any machine.
+    ahead = server.send(COMPLETE, ENDLESS)
+    wait_until(lambda: server.metric("num_requests_running") == 1)
+    request = {"messages": user("x" * 300), "max_tokens": 2, "stream": True}
     response = server.send(CHAT, request).getresponse()
-    server.stop()
+    wait_until(lambda: server.metric("num_requests_waiting") == 1)
+    server.process.terminate()
+    wait_until(lambda: server.send(COMPLETE, ENDLESS).getresponse().status == 503)
+    ahead.close()
     assert response.read().endswith(b"data: [DONE]\n\n")
-    done = longskim("run", model, "x" * 3000, "--max-tokens=1", "--cache-dir", tmp_path / "cache")
+    assert server.process.wait(120) == 0
+    done = longskim("run", model, "x" * 300, "--max-tokens=1", "--cache-dir", tmp_path / "cache")
     tokens = done.stderr.split("prompt ")[-1].split()[0]
     assert f"({tokens} reused)" in done.stderr
