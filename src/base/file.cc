@@ -7,11 +7,14 @@
 
 #include <array>
 #include <cerrno>
+#include <condition_variable>
 #include <cstring>
+#include <memory>
 
 #include "base/error.h"
 #include "base/interrupt.h"
 #include "base/machine.h"
+#include "base/together.h"
 #include "base/units.h"
 
 namespace longskim {
@@ -44,6 +47,37 @@ void File::write_at(int64_t offset, std::string_view bytes) const {
   }
 }
 
+void File::bypass_cache() const { fcntl(descriptor_, F_SETFL, O_DIRECT); }
+
+void File::read_in_blocks(const std::function<void(std::string_view)>& consume) const {
+  constexpr int64_t kBlockBytes = 4 << 20;
+  constexpr int64_t kReaders = 4;  // with two, one slow read leaves `consume` idle
+  // A direct read into huge pages takes fewer requests of the disk.
+  struct alignas(2 << 20) Block {
+    std::array<char, kBlockBytes> bytes;
+  };
+  const int64_t end = size();
+  std::mutex mutex;
+  std::condition_variable_any turn;
+  int64_t consumed = 0;
+  run_together(kReaders, kReaders, [&](int64_t first, const std::stop_token& stop) {
+    const auto block = std::make_unique_for_overwrite<Block>();
+    prefer_huge_pages(block.get(), kBlockBytes);
+    for (int64_t offset = first * kBlockBytes; offset < end; offset += kReaders * kBlockBytes) {
+      const ssize_t count = pread(descriptor_, block->bytes.data(), kBlockBytes, offset);
+      if (count < 0) fail("read");
+      if (count != std::min(kBlockBytes, end - offset)) {
+        throw BadInput("{} changed while it was read. Try again.", path_.string());
+      }
+      std::unique_lock lock(mutex);
+      if (!turn.wait(lock, stop, [&] { return consumed == offset; })) return;
+      consume({block->bytes.data(), static_cast<size_t>(count)});
+      consumed += count;
+      turn.notify_all();
+    }
+  });
+}
+
 void File::settle() const {
   if (fdatasync(descriptor_) != 0) fail("write");
   posix_fadvise(descriptor_, 0, 0, POSIX_FADV_DONTNEED);
@@ -72,7 +106,7 @@ std::span<const std::byte> read_directly(const std::filesystem::path& path,
   constexpr size_t kBlock = kDirectReadSlack / 2;
   room = room.subspan(-reinterpret_cast<uintptr_t>(room.data()) % kBlock);
   const File file(path, O_RDONLY);
-  fcntl(file.descriptor(), F_SETFL, O_DIRECT);
+  file.bypass_cache();
   const ssize_t count = pread(file.descriptor(), room.data(), room.size() / kBlock * kBlock, 0);
   if (count < 0) file.fail("read");
   return room.first(count);

@@ -4,6 +4,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <filesystem>
+#include <functional>
 #include <span>
 #include <string>
 #include <string_view>
@@ -24,6 +25,13 @@ class File {
   int64_t size() const;
   void write_at(int64_t offset, std::string_view bytes) const;
 
+  // From here on, reads go past the system's cache where the file system allows. That is faster
+  // than filling the cache, and pushes no weights out of it. They must be in whole, aligned pages.
+  void bypass_cache() const;
+
+  // Gives `consume` the whole file in order. Several threads read ahead, and call it in turn.
+  void read_in_blocks(const std::function<void(std::string_view)>& consume) const;
+
   // Writes the file through to the disk and lets go of its cached pages. Writing leaves small pages
   // in the cache, while a mapping reads the file back as huge ones, which stream faster.
   void settle() const;
@@ -39,9 +47,8 @@ class File {
 // Reads to the end, so pipes work too. A file past `max_bytes` is refused.
 std::string read_file(const std::filesystem::path& path, int64_t max_bytes);
 
-// Reads a file into `room`, past the system's cache where the file system allows. That is faster
-// than filling the cache, and pushes no weights out of it. The room must be kDirectReadSlack longer
-// than the file, or only its start is read.
+// Reads a file into `room`, past the system's cache. The room must be kDirectReadSlack longer than
+// the file, or only its start is read.
 inline constexpr int64_t kDirectReadSlack = 8192;
 std::span<const std::byte> read_directly(const std::filesystem::path& path,
                                          std::span<std::byte> room);

@@ -1,21 +1,15 @@
 #include "checkpoint/hub/digest.h"
 
-#include <fcntl.h>
 #include <openssl/evp.h>
-#include <unistd.h>
 
 #include <array>
 #include <memory>
-#include <vector>
 
 #include "base/error.h"
-#include "base/file.h"
 #include "checkpoint/hub/names.h"
 
 namespace longskim::hub {
 namespace {
-
-constexpr size_t kBlockBytes = 1 << 20;
 
 class Digest {
  public:
@@ -42,17 +36,14 @@ class Digest {
 
 }  // namespace
 
-std::string hash_file(const std::filesystem::path& path, std::string_view like,
+std::string hash_file(const File& file, std::string_view like,
                       const std::function<void(int64_t)>& on_read) {
-  const File file(path, O_RDONLY);
   Digest digest(is_sha1(like) ? EVP_sha1() : EVP_sha256());
   if (is_sha1(like)) digest.add(fmt::format("blob {}", file.size()) + '\0');
-  std::vector<char> block(kBlockBytes);
-  while (const ssize_t count = read(file.descriptor(), block.data(), block.size())) {
-    if (count < 0) file.fail("read");
-    digest.add({block.data(), static_cast<size_t>(count)});
-    on_read(count);
-  }
+  file.read_in_blocks([&](std::string_view bytes) {
+    digest.add(bytes);
+    on_read(std::ssize(bytes));
+  });
   return digest.finish();
 }
 

@@ -48,7 +48,7 @@ bool has_bytes_of(const RemoteFile& file, const fs::path& path, const std::stop_
     if (progress) progress->advance(bytes);
   };
   return has_size_of(file, path) &&
-         (file.hash.empty() || hash_file(path, file.hash, on_read) == file.hash);
+         (file.hash.empty() || hash_file(File(path, O_RDONLY), file.hash, on_read) == file.hash);
 }
 
 class Download {

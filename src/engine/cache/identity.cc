@@ -1,5 +1,6 @@
 #include "engine/cache/identity.h"
 
+#include <fcntl.h>
 #include <sys/stat.h>
 
 #include "base/file.h"
@@ -79,7 +80,7 @@ StateIdentity::StateIdentity(const Engine& engine, const fs::path& memory) {
     std::string text = settings;
     for (Shard shard : shards) {
       if (shard.hash.empty()) {
-        shard.hash = hub::hash_file(shard.path, /*like=*/"", [this](int64_t) {
+        shard.hash = hub::hash_file(File(shard.path, O_RDONLY), /*like=*/"", [this](int64_t) {
           if (stopping_) throw Interrupted();
         });
         if (stamp_of(shard.path) != shard.stamp) {
