@@ -11,6 +11,7 @@
 #include <cstring>
 #include <memory>
 
+#include "base/arithmetic.h"
 #include "base/error.h"
 #include "base/interrupt.h"
 #include "base/machine.h"
@@ -51,19 +52,20 @@ void File::bypass_cache() const { fcntl(descriptor_, F_SETFL, O_DIRECT); }
 
 void File::read_in_blocks(const std::function<void(std::string_view)>& consume) const {
   constexpr int64_t kBlockBytes = 4 << 20;
-  constexpr int64_t kReaders = 4;  // with two, one slow read leaves `consume` idle
+  constexpr int64_t kMostReaders = 4;  // with two, one slow read leaves `consume` idle
   // A direct read into huge pages takes fewer requests of the disk.
-  struct alignas(2 << 20) Block {
+  struct alignas(kHugePageBytes) Block {
     std::array<char, kBlockBytes> bytes;
   };
   const int64_t end = size();
+  const int64_t readers = std::min(kMostReaders, ceil_div(end, kBlockBytes));
   std::mutex mutex;
   std::condition_variable_any turn;
   int64_t consumed = 0;
-  run_together(kReaders, kReaders, [&](int64_t first, const std::stop_token& stop) {
+  run_together(readers, readers, [&](int64_t first, const std::stop_token& stop) {
     const auto block = std::make_unique_for_overwrite<Block>();
     prefer_huge_pages(block.get(), kBlockBytes);
-    for (int64_t offset = first * kBlockBytes; offset < end; offset += kReaders * kBlockBytes) {
+    for (int64_t offset = first * kBlockBytes; offset < end; offset += readers * kBlockBytes) {
       const ssize_t count = pread(descriptor_, block->bytes.data(), kBlockBytes, offset);
       if (count < 0) fail("read");
       if (count != std::min(kBlockBytes, end - offset)) {

@@ -84,10 +84,9 @@ int64_t usable_memory() {
 std::string processor_name() { return processor().name; }
 
 void prefer_huge_pages(const void* start, int64_t bytes) {
-  constexpr int64_t kHugePage = 2 << 20;
   const auto address = reinterpret_cast<int64_t>(start);
-  const int64_t begin = round_up(address, kHugePage);
-  const int64_t end = (address + bytes) / kHugePage * kHugePage;
+  const int64_t begin = round_up(address, kHugePageBytes);
+  const int64_t end = (address + bytes) / kHugePageBytes * kHugePageBytes;
   if (begin < end) madvise(reinterpret_cast<void*>(begin), end - begin, MADV_HUGEPAGE);
 }
 

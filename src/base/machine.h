@@ -14,6 +14,8 @@ int64_t usable_memory();
 
 std::string processor_name();
 
+inline constexpr int64_t kHugePageBytes = 2 << 20;
+
 // A hint that changes no content. Ranges too small for a huge page are left alone.
 void prefer_huge_pages(const void* start, int64_t bytes);
 
