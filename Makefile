@@ -60,7 +60,8 @@ check-all:
 slow-tests: browser
 	$(PYTHON) -m pytest -m slow
 	$(PYTHON) -m pytest --build=build/sanitize -m "not heavy and not slow" \
-	  $(foreach name,bench_and_synth download fixtures render serve_constraints,tests/cli/test_$(name).py)
+	  tests/cli/test_download_*.py \
+	  $(foreach name,bench_and_synth fixtures render serve_constraints,tests/cli/test_$(name).py)
 
 slow-sanitize:
 	ctest --test-dir build/sanitize -j $(JOBS) --output-on-failure -R '$(SLOW_UNDER_SANITIZERS)'

@@ -8,6 +8,8 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from downloading import MODEL, NAME, UNREAD, User
+from mock_hub import MockHub
 from safetensors.numpy import load_file, save_file
 from serving import Scripted, Server
 
@@ -123,3 +125,25 @@ def logits(longskim, tmp_path):
         return load_file(out)["logits"]
 
     return run
+
+
+@pytest.fixture
+def hub():
+    hub = MockHub(NAME)
+    yield hub
+    hub.close()
+
+
+@pytest.fixture
+def commit(hub):
+    return hub.publish(MODEL | UNREAD)
+
+
+@pytest.fixture
+def user(longskim, build, hub, commit, tmp_path):
+    (tmp_path / "home").mkdir()
+    user = User(longskim, build, hub, tmp_path / "home")
+    yield user
+    for process in user.processes:
+        process.kill()
+        process.communicate()
