@@ -39,6 +39,7 @@ auto fields_of(Aggregate& whole) {
   LONGSKIM_FIELDS(9, a, b, c, d, e, f, g, h, i)
   LONGSKIM_FIELDS(10, a, b, c, d, e, f, g, h, i, j)
   LONGSKIM_FIELDS(11, a, b, c, d, e, f, g, h, i, j, k)
+  LONGSKIM_FIELDS(12, a, b, c, d, e, f, g, h, i, j, k, l)
 #undef LONGSKIM_FIELDS
 }
 

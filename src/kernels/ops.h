@@ -325,6 +325,9 @@ struct Select {
   int64_t block = 1;
   Tensor pool{};
 
+  // Optional, on the CPU: the score of each key that was ranked, in the column of its row number.
+  Tensor scores{};
+
   bool operator==(const Select&) const = default;
 };
 
@@ -342,6 +345,7 @@ struct Attend {
   History window;
   Weight sinks;  // optional: for each head, the score of one more key, whose value is zero
   bool sees_whole_chunk = false;  // if so, the window is the ring and every row of the chunk
+  Tensor log_totals{};  // optional, on the CPU: [rows, heads], the log of each Σ exp(score)
 
   bool operator==(const Attend&) const = default;
 };

@@ -29,17 +29,17 @@ Tensor CompressedAttention::answer(Step& step, const Tensor& x, const Queries& q
   const int64_t width = row.rows;
   const History recent = recent_rows(step, x, queries.rotation);
   const Tensor mixed = step.tensor(x.rows, queries.heads.cols);
-  step.run(ops::Attend{.batch = step.batch(),
-                       .queries = queries.heads,
-                       .out = mixed,
-                       .heads = heads,
-                       .scale = 1 / std::sqrt(static_cast<float>(width)),
-                       .keys = entries,
-                       .values = entries,
-                       .selection = selection,
-                       .window = recent,
-                       .sinks = sinks,
-                       .sees_whole_chunk = sees_whole_chunk});
+  step.attend({.batch = step.batch(),
+               .queries = queries.heads,
+               .out = mixed,
+               .heads = heads,
+               .scale = 1 / std::sqrt(static_cast<float>(width)),
+               .keys = entries,
+               .values = entries,
+               .selection = selection,
+               .window = recent,
+               .sinks = sinks,
+               .sees_whole_chunk = sees_whole_chunk});
   step.update(ops::Remember{step.batch(), recent});
   // Values carry their keys' rotation. Undoing the query's leaves relative positions only.
   queries.rotation.undo(step, mixed, width);

@@ -4,7 +4,7 @@
 #include <array>
 
 #include "kernels/activation.h"
-#include "kernels/tensor.h"
+#include "kernels/ops.h"
 
 namespace longskim {
 
@@ -38,6 +38,12 @@ class ChoiceWatcher {
  public:
   virtual ~ChoiceWatcher() = default;
   virtual void on_choice(Choice choice, int layer, const Tensor& chosen) = 0;
+
+  // Before the search whose result on_choice() will see as kKeys. It may ask for the scores.
+  virtual void on_search(ops::Select& /*search*/) {}
+
+  // After a layer has attended over a selection, which may be an earlier layer's.
+  virtual void on_sparse_attention(Step& /*step*/, int /*layer*/, const ops::Attend& /*op*/) {}
 };
 
 }  // namespace longskim

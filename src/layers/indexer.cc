@@ -15,9 +15,4 @@ ops::Select Indexer::search(Step& step, const Tensor& x, const Tensor& query_lat
   return {step.batch(), queries, step.project(head_weights, x), keys, selection};
 }
 
-void Indexer::select(Step& step, const ops::Select& search) const {
-  step.run(search);
-  step.announce(Choice::kKeys, layer, search.out);
-}
-
 }  // namespace longskim

@@ -23,8 +23,6 @@ struct Indexer {
   // queries. The papers scale scores by a positive constant, which selects nothing else.
   ops::Select search(Step& step, const Tensor& x, const Tensor& query_latent,
                      const Rotation* rotation, const Tensor& selection) const;
-
-  void select(Step& step, const ops::Select& search) const;
 };
 
 }  // namespace longskim

@@ -20,8 +20,8 @@ void TokenIndexer::select(Step& step, const Tensor& x, const Tensor& query_laten
   const Step::Scope scope(step);
   std::optional<Rotation> rotation;
   if (rotary) rotation.emplace(step, *rotary);
-  indexer.select(step,
-                 indexer.search(step, x, query_latent, rotation ? &*rotation : nullptr, selection));
+  step.select(indexer.layer,
+              indexer.search(step, x, query_latent, rotation ? &*rotation : nullptr, selection));
 }
 
 void LatentAttention::file(Step& step, const Tensor& x) const {
@@ -54,14 +54,14 @@ Tensor LatentAttention::operator()(Step& step, const Tensor& x, Tensor selection
   }
 
   const Tensor mixed = step.tensor(x.rows, heads * latent_width);
-  step.run(ops::Attend{.batch = step.batch(),
-                       .queries = absorbed,
-                       .out = mixed,
-                       .heads = heads,
-                       .scale = scale,
-                       .keys = rows,
-                       .values = rows,
-                       .selection = selection});
+  step.attend({.batch = step.batch(),
+               .queries = absorbed,
+               .out = mixed,
+               .heads = heads,
+               .scale = scale,
+               .keys = rows,
+               .values = rows,
+               .selection = selection});
 
   const Tensor values = step.tensor(x.rows, output.cols);
   step.run(ops::Matmul{.weight = expand,

@@ -28,6 +28,17 @@ Tensor Step::previous(const History& history) {
   return out;
 }
 
+void Step::select(int layer, ops::Select op) {
+  if (watcher_) watcher_->on_search(op);
+  run(op);
+  announce(Choice::kKeys, layer, op.out);
+}
+
+void Step::attend(const ops::Attend& op) {
+  run(op);
+  if (watcher_ && op.selection) watcher_->on_sparse_attention(*this, layer_, op);
+}
+
 Tensor Step::keep(const Tensor& x) {
   const Tensor copy = tentative_.inputs.take(x.element, tentative_rows(), x.cols);
   run(ops::Copy{x.row_range(0, copy.rows), copy});

@@ -54,7 +54,10 @@ class Step {
   void run(const Op& op) { queue_.submit(op); }
 
   // A model calls it before each layer. The step may move to another GPU there.
-  void begin_layer(int layer) { queue_.begin_layer(layer, scratch_.taken()); }
+  void begin_layer(int layer) {
+    layer_ = layer;
+    queue_.begin_layer(layer, scratch_.taken());
+  }
 
   Tensor lookup(const Weight& table, const Tensor& ids, Element element = Element::kF32);
   Tensor project(const Weight& weight, const Tensor& x, Rounding rounding = Rounding::kInFast);
@@ -68,6 +71,10 @@ class Step {
   // The ops that write carries. They go through these, never through run().
   void update(const ops::Remember& op);
   void update(const ops::DeltaRule& op);
+
+  // The ops that a watcher sees. These too go around run().
+  void select(int layer, ops::Select op);
+  void attend(const ops::Attend& op);
 
   void announce(Choice choice, int layer, const Tensor& chosen) {
     if (watcher_) watcher_->on_choice(choice, layer, chosen);
@@ -83,6 +90,7 @@ class Step {
   Tentative& tentative_;
   ExpertRunner& experts_;
   ChoiceWatcher* watcher_;
+  int layer_ = 0;
 };
 
 }  // namespace longskim

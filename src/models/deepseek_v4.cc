@@ -94,7 +94,8 @@ class DeepseekV4 final : public StreamModel {
       indexer.file(step, compressed(*keys));
       const Tensor selection = step.tensor(x.rows, indexer.top_k, Element::kI32);
       const Step::Scope scope(step);
-      indexer.select(step, indexer.search(step, x, queries.latent, &queries.rotation, selection));
+      step.select(indexer.layer,
+                  indexer.search(step, x, queries.latent, &queries.rotation, selection));
       return selection;
     }
   };

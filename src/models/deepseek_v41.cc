@@ -117,7 +117,7 @@ class DeepseekV41 final : public StreamModel {
       search.block = pool_block_;
       search.pool = choices.pool;
     }
-    indexer.select(step, search);
+    step.select(indexer.layer, search);
   }
 
   static bool lists(const StreamSettings& s, const char* key, int layer) {

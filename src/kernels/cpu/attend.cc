@@ -80,7 +80,8 @@ class Attender {
   void finish(int64_t row) {
     for (int64_t head = 0; head < op_.heads; ++head) {
       float* out = row_of(op_.out, row) + head * value_width_;
-      const float total = masses_[row * op_.heads + head].total;
+      const auto [top, total] = masses_[row * op_.heads + head];
+      if (op_.log_totals) row_of(op_.log_totals, row)[head] = top + std::log(total);
       if (total != 0) team_->kernels.blend(out, 1 / total, out, 0, value_width_);
     }
   }

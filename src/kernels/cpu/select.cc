@@ -154,7 +154,7 @@ class Selector {
 
   // Offers keys [begin, end) to the tile's queries, using the memory of `slot`.
   void scan(const RowTile& tile, int64_t begin, int64_t end, int64_t slot) {
-    if (ranked(tile.first + tile.count - 1) <= op_.out.cols) return;
+    if (ranked(tile.first + tile.count - 1) <= op_.out.cols && !op_.scores) return;
     Stopwatch watch;
     for (int64_t q = 0; q < tile.count; ++q) {
       lists_[slot][q] = Candidates(ranks_[slot * kQueryTile + q], op_.out.cols);
@@ -181,9 +181,17 @@ class Selector {
           lists_[slot][q].offer_blocks(scores[q], seen, first, op_.block, visible(tile.first + q));
         } else {
           lists_[slot][q].offer(kernels, scores[q], seen, first);
+          if (op_.scores) publish(tile.first + q, std::span(scores[q], seen), first);
         }
       }
       times_[slot]->first += watch.lap();
+    }
+  }
+
+  void publish(int64_t row, std::span<const float> scores, int64_t first) const {
+    for (auto place = static_cast<int32_t>(first); const float score : scores) {
+      row_of(op_.scores, row)[op_.pool ? host::key_in_pool(op_, row, place) : place] = score;
+      ++place;
     }
   }
 

@@ -32,6 +32,8 @@ class RunningAttention {
     top_ = top;
   }
 
+  double log_total() const { return top_ + std::log(total_); }
+
   void write(float* out) const {
     for (const double sum : sum_) *out++ = total_ == 0 ? 0 : sum / total_;
   }
@@ -68,7 +70,9 @@ void run(const ops::Select& op, const Context& /*context*/, int64_t row) {
   for (int32_t i = 0; i < std::ssize(ranks); ++i) {
     if (!host::ranks_blocks(op)) {
       const int32_t key = op.pool ? host::key_in_pool(op, row, i) : i;
-      ranks[i] = rank_key(score_of_key(key), key);
+      const float score = score_of_key(key);
+      if (op.scores) row_of(op.scores, row)[key] = score;
+      ranks[i] = rank_key(score, key);
     } else if (i + 1 == std::ssize(ranks)) {
       ranks[i] = rank_key(INFINITY, i);
     } else {
@@ -111,6 +115,7 @@ void run(const ops::Attend& op, const Context& context, int64_t row) {
       attention.add(op.scale * dot(both, query), both);
     }
     attention.write(row_of(op.out, row) + head * value_width);
+    if (op.log_totals) row_of(op.log_totals, row)[head] = attention.log_total();
   }
 }
 

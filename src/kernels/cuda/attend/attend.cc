@@ -78,6 +78,7 @@ int64_t workspace_bytes(const ops::Attend& op, const Target& target) {
 }
 
 void run(const ops::Attend& op, Context& context) {
+  LONGSKIM_CHECK(!op.log_totals);
   const int64_t rows = op.out.rows;
   LONGSKIM_CHECK(op.keys.heads == op.values.heads &&
                  op.keys.rows_per_page == op.values.rows_per_page);

@@ -50,6 +50,7 @@ int64_t workspace_bytes(const ops::Select& op, const Target& target) {
 }
 
 void run(const ops::Select& op, Context& context) {
+  LONGSKIM_CHECK(!op.scores);
   const int64_t rows = op.out.rows;
   if (rows == 0) return;
   const int64_t tile_rows = choose_tile_rows(op);
