@@ -120,12 +120,12 @@ class Bench {
     if (tokens == 0) return 0;
     Backend& backend = engine_.backend();
     backend.wait();
-    backend.take_stage_times();
+    engine_.take_stage_times();
     const Stopwatch watch;
     work();
     backend.wait();
     const double seconds = watch.seconds();
-    stages = backend.take_stage_times();
+    stages = engine_.take_stage_times();
     stages[Stage::kOther] += seconds - stages.total();
     return tokens * std::ssize(sequences_) / seconds;
   }

@@ -16,12 +16,16 @@ constexpr const char* kEraseLine = "\r\033[K";
 constexpr int kBarWidth = 16;
 
 std::atomic<bool> bar_on_screen{false};
+std::atomic<bool> quiet{false};
 
 }  // namespace
 
 void notice(std::string_view message) {
+  if (quiet) return;
   fmt::print(stderr, "{}longskim: {}\n", bar_on_screen.exchange(false) ? kEraseLine : "", message);
 }
+
+void keep_quiet() { quiet = true; }
 
 bool input_arrives_within(int milliseconds) {
   pollfd input{STDIN_FILENO, POLLIN};
@@ -47,7 +51,7 @@ std::string ProgressBar::amount(double value) const {
 
 void ProgressBar::update(int64_t done) {
   const Clock::time_point now = Clock::now();
-  if (now < next_draw_ || done <= done_at_start_ || done >= total_) return;
+  if (quiet || now < next_draw_ || done <= done_at_start_ || done >= total_) return;
   next_draw_ = now + std::chrono::milliseconds(on_terminal_ ? 200 : 10'000);
   bar_on_screen = on_terminal_;
 

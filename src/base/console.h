@@ -11,6 +11,9 @@ namespace longskim {
 // One line, prefixed with the program's name.
 void notice(std::string_view message);
 
+// From here on, notices and progress bars show nothing. For a process that another speaks for.
+void keep_quiet();
+
 // Whether standard input has bytes, or has ended. A signal cuts the wait short.
 bool input_arrives_within(int milliseconds);
 

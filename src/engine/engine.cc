@@ -28,7 +28,7 @@ const Model& Engine::add_draft_layers(const EngineOptions& options) {
 }
 
 void Engine::install() {
-  const InstallOrder order{*model_, weights_, options_, budget_};
+  const InstallOrder order{*model_, checkpoint_, weights_, options_, budget_};
   if (options_.device == DeviceChoice::kCuda) {
     try {
       installation_ = install_on_gpus(order);

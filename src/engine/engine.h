@@ -23,6 +23,10 @@ class Engine {
   int64_t context() const { return installation_->context; }
   int64_t sequences() const { return options_.sequences; }
 
+  // Since the last call.
+  StageTimes take_stage_times() { return installation_->take_stage_times(); }
+  int64_t exchanged_bytes() const { return installation_->exchanged_bytes(); }
+
   // Whether logits are the same however tokens are batched.
   bool keeps_same_bits() const { return installation_->keeps_same_bits; }
 
@@ -46,7 +50,7 @@ class Engine {
   const std::filesystem::path folder_;
   std::unique_ptr<Model> model_;
   const Checkpoint checkpoint_;
-  const Weights weights_;
+  Weights weights_;
   const EngineOptions options_;
   Budget budget_;
   std::unique_ptr<Installation> installation_;

@@ -9,7 +9,8 @@ namespace longskim {
 // All must outlive the installation. The options are settled.
 struct InstallOrder {
   const Model& model;
-  const Weights& weights;
+  const Checkpoint& checkpoint;
+  Weights& weights;
   const EngineOptions& options;
   Budget& budget;
 };
@@ -19,6 +20,12 @@ struct Installation {
   virtual ~Installation() = default;
 
   virtual Backend& backend() = 0;
+
+  // The back end's, and whatever is spent outside it.
+  virtual StageTimes take_stage_times() { return backend().take_stage_times(); }
+
+  // To and from other machines, so far.
+  virtual int64_t exchanged_bytes() const { return 0; }
 
   Route route;
   StepLimits step;

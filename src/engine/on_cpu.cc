@@ -27,7 +27,9 @@ class OnCpu final : public Installation {
     const StateLayout& state = order.model.state();
     const int64_t limit = order.budget.limit();
     const int64_t weights = order.weights.mapped_bytes() + order.weights.copied_bytes();
-    const int64_t scratch = plan_scratch(order.model, *backend_, step).total();
+    // What the budget has given out already is the caller's scratch.
+    const int64_t scratch =
+        plan_scratch(order.model, *backend_, step).total() + order.budget.used();
     const int64_t for_each = (limit - weights - scratch) / order.options.sequences;
     const int64_t pages =
         (for_each - state.carry_bytes()) / (state.sequence_bytes(1) - state.carry_bytes());

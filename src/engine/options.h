@@ -8,6 +8,10 @@
 
 namespace longskim {
 
+namespace cluster {
+class Ranks;
+}
+
 enum class DeviceChoice { kAuto, kCpu, kCuda };
 
 struct EngineOptions {
@@ -23,6 +27,7 @@ struct EngineOptions {
   DeviceChoice device = DeviceChoice::kCpu;
   std::optional<int64_t> gpu_memory;  // for each GPU; by default, most of what is free
   int64_t spare_scratch = 0;          // bytes of each GPU that the caller will allocate
+  cluster::Ranks* ranks = nullptr;    // if others are to hold some of the experts
 };
 
 // The rest is left to the system and to the program itself.

@@ -201,9 +201,20 @@ Weights::Weights(const TensorTable& table, const Checkpoint& checkpoint) : table
   resolver.report_unused(table);
 }
 
+void Weights::leave_out(int32_t id) {
+  StoredMatrix& stored = stored_[id];
+  const TensorEntry& entry = table_.entries[id];
+  if (stored.values && !entry.stays_on_host) {
+    (entry.use == WeightUse::kMatrix ? mapped_bytes_ : copied_bytes_) -=
+        resident_bytes(stored, entry.use);
+  }
+  stored.values = stored.scales = nullptr;
+}
+
 void Weights::place(Backend& backend) const {
   for (int32_t id = 0; id < std::ssize(stored_); ++id) {
-    backend.place(id, stored_[id], table_.entries[id].use);
+    const StoredMatrix& stored = stored_[id];
+    backend.place(id, stored, stored.values ? table_.entries[id].use : WeightUse::kMatrix);
   }
 }
 
@@ -212,7 +223,7 @@ void Weights::preload() const {
   int64_t done = 0;
   for (size_t id = 0; const StoredMatrix& stored : stored_) {
     throw_if_interrupted();
-    if (table_.entries[id++].stays_on_host) continue;
+    if (table_.entries[id++].stays_on_host || !stored.values) continue;
     const int64_t value_bytes = storage_bytes(stored.storage, stored.rows * stored.cols);
     touch_pages(stored.values, value_bytes);
     touch_pages(stored.scales, stored_bytes(stored) - value_bytes);

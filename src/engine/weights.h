@@ -32,6 +32,10 @@ class Weights {
 
   std::span<const StoredMatrix> stored() const { return stored_; }  // by Weight::id
 
+  // Something else will supply or run this weight. It keeps its shape and storage but has no bytes,
+  // so it is neither counted nor preloaded, and ops::ExpertMatmul passes over it.
+  void leave_out(int32_t id);
+
   void place(Backend& backend) const;
 
   // Reads every page, so that no later step waits for the disk.

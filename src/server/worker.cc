@@ -84,7 +84,7 @@ void Worker::tell(Entry& entry, const StageTimes& stages) {
 }
 
 void Worker::publish() {
-  const StageTimes stages = engine_.backend().take_stage_times();
+  const StageTimes stages = engine_.take_stage_times();
   for (size_t i = 0; i < kStageNames.size(); ++i) {
     metrics_.add("longskim:stage_seconds_total", stages.seconds[i],
                  fmt::format("stage=\"{}\"", kStageNames[i]));
