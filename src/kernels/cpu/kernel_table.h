@@ -13,6 +13,7 @@ namespace longskim::cpu {
 
 inline constexpr int64_t kMaxLanes = 16;          // float32 values in the widest vector
 inline constexpr int64_t kSegment = 128;          // keys that attention takes in at a time
+inline constexpr int64_t kKeyTile = 128;          // index keys that are scored at a time
 inline constexpr int64_t kPanelBytes = 16 << 10;  // scratch for MatmulKernel::multiply
 inline constexpr int64_t kPackedUnit =
     128;  // a packed token is at most round_up(cols, this) floats
@@ -81,7 +82,7 @@ struct DeltaHead {
 // dot products, then 4 bytes of each head a step (one float32, or four int8).
 struct IndexQueries {
   const uint8_t* vectors;
-  int64_t groups;
+  int64_t heads;
   int64_t steps;
 };
 
@@ -129,6 +130,11 @@ struct KernelTable {
                       int64_t pitch, float* scales);
   // Writes whole groups of four scores.
   void (*score_keys)(const IndexQueries& queries, const IndexKeys& keys, float* scores);
+  // For int8 keys and too few heads to fill the lanes. The first copies keys to [steps, kKeyTile]
+  // runs of four bytes, and the second scores all kKeyTile of those.
+  void (*turn_keys)(const IndexKeys& keys, int64_t steps, uint8_t* turned);
+  void (*score_turned_keys)(const IndexQueries& queries, const uint8_t* turned, const float* scales,
+                            float* scores);
   // Lists the scores that are not at or below `threshold`. Reads whole vectors.
   int64_t (*find_above)(const float* scores, int64_t count, float threshold, int32_t* found);
 };

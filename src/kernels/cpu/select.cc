@@ -13,9 +13,9 @@ namespace {
 
 using host::row_of;
 
-constexpr int64_t kKeyTile = 128;
 constexpr int64_t kQueryTile = 16;
 constexpr int64_t kKeysWorthAThread = 2048;
+constexpr int64_t kMostHeadsForTurnedKeys = 8;
 
 // The best `keep` of the scores offered, which must come in order of their index.
 class Candidates {
@@ -83,6 +83,7 @@ class Selector {
   Selector(const ops::Select& op, int threads, Workspace& workspace)
       : op_(op),
         quantized_(op.keys.format.encoding != RowEncoding::kF32),
+        turns_keys_(quantized_ && op.head_weights.cols <= kMostHeadsForTurnedKeys),
         steps_(quantized_ ? ceil_div(op.keys.format.width, 4) : op.keys.format.width),
         tiles_(workspace.array<RowTile>(op.out.rows)),
         lists_(workspace.slots<Candidates>(threads, kQueryTile)),
@@ -90,6 +91,7 @@ class Selector {
         queries_(workspace.slots<uint8_t>(
             threads * kQueryTile, round_up(op.head_weights.cols, kMaxLanes) * 4 * (2 + steps_))),
         keys_(workspace.slots<uint8_t>(threads, kKeyTile * 4 * steps_)),
+        turned_(workspace.slots<uint8_t>(threads, turns_keys_ ? kKeyTile * 4 * steps_ : 0)),
         pooled_(workspace.slots<uint8_t>(threads,
                                          op.pool ? kKeyTile * encoded_bytes(op.keys.format) : 0)),
         times_(workspace.slots<FusedTimes>(threads, 1)) {}
@@ -156,12 +158,13 @@ class Selector {
   void scan(const RowTile& tile, int64_t begin, int64_t end, int64_t slot) {
     if (ranked(tile.first + tile.count - 1) <= op_.out.cols && !op_.scores) return;
     Stopwatch watch;
+    int64_t visible_to[kQueryTile];
     for (int64_t q = 0; q < tile.count; ++q) {
+      visible_to[q] = visible(tile.first + q);
       lists_[slot][q] = Candidates(ranks_[slot * kQueryTile + q], op_.out.cols);
       pack_queries(tile.first + q, queries_[slot * kQueryTile + q]);
     }
     const KernelTable& kernels = team_->kernels;
-    const int64_t groups = ceil_div(op_.head_weights.cols, kernels.lanes);
     float scales[kKeyTile] = {};
     float scores[kQueryTile][kKeyTile] = {};
     for (int64_t first = begin, count = 0; first < end; first += count) {
@@ -171,14 +174,20 @@ class Selector {
         kernels.unpack_keys(op_.keys.format, keys, keys_[slot], 4 * steps_, scales);
         keys = {keys_[slot], 4 * steps_, count, scales};
       }
+      if (turns_keys_) kernels.turn_keys(keys, steps_, turned_[slot]);
       for (int64_t q = 0; q < tile.count; ++q) {
-        kernels.score_keys({queries_[slot * kQueryTile + q], groups, steps_}, keys, scores[q]);
+        const IndexQueries queries{queries_[slot * kQueryTile + q], op_.head_weights.cols, steps_};
+        if (turns_keys_) {
+          kernels.score_turned_keys(queries, turned_[slot], scales, scores[q]);
+        } else {
+          kernels.score_keys(queries, keys, scores[q]);
+        }
       }
       times_[slot]->second += watch.lap();
       for (int64_t q = 0; q < tile.count; ++q) {
-        const int64_t seen = std::clamp<int64_t>(visible(tile.first + q) - first, 0, count);
+        const int64_t seen = std::clamp<int64_t>(visible_to[q] - first, 0, count);
         if (host::ranks_blocks(op_)) {
-          lists_[slot][q].offer_blocks(scores[q], seen, first, op_.block, visible(tile.first + q));
+          lists_[slot][q].offer_blocks(scores[q], seen, first, op_.block, visible_to[q]);
         } else {
           lists_[slot][q].offer(kernels, scores[q], seen, first);
           if (op_.scores) publish(tile.first + q, std::span(scores[q], seen), first);
@@ -250,12 +259,14 @@ class Selector {
 
   const ops::Select& op_;
   const bool quantized_;
+  const bool turns_keys_;
   const int64_t steps_;
   RowTile* const tiles_;
   const Slots<Candidates> lists_;
   const Slots<uint64_t> ranks_;
   const Slots<uint8_t> queries_;
   const Slots<uint8_t> keys_;
+  const Slots<uint8_t> turned_;
   const Slots<uint8_t> pooled_;
   const Slots<FusedTimes> times_;
   Team* team_ = nullptr;

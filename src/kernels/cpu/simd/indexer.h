@@ -1,5 +1,6 @@
 // Scoring index keys. Heads lie across the lanes and each key is broadcast four bytes at a time, so
-// keys are read as the plain rows that they are stored as.
+// keys are read as the plain rows that they are stored as. With few heads, keys lie across the
+// lanes.
 #pragma once
 
 #include "kernels/cpu/simd/dots.h"
@@ -93,6 +94,7 @@ template <class Keys>
 void score_keys_as(IndexQueries queries, IndexKeys keys, float* scores) {
   constexpr int kMostGroups = kTileTokens * 2 / 3;
   const auto* vectors = reinterpret_cast<const Bytes*>(queries.vectors);
+  const int64_t groups = steps_over(queries.heads, kLanes);
   for (int64_t key = 0; key < keys.count; key += kTileRows) {
     const uint8_t* rows[kTileRows];
     LONGSKIM_UNROLL
@@ -100,9 +102,9 @@ void score_keys_as(IndexQueries queries, IndexKeys keys, float* scores) {
       rows[r] = keys.rows + smaller(key + r, keys.count - 1) * keys.pitch;
     }
     F32 totals[kTileRows] = {};
-    for (int64_t group = 0; group < queries.groups; group += kMostGroups) {
+    for (int64_t group = 0; group < groups; group += kMostGroups) {
       with_count<kMostGroups>(
-          queries.groups - group, [&]<int kGroups>() __attribute__((always_inline)) {
+          groups - group, [&]<int kGroups>() __attribute__((always_inline)) {
             score_tile<Keys, kGroups>(vectors + group * (2 + queries.steps), queries.steps, rows,
                                       totals);
           });
@@ -116,7 +118,52 @@ inline void score_keys(const IndexQueries& queries, const IndexKeys& keys, float
   (keys.scales ? score_keys_as<Int8Keys> : score_keys_as<Float32Keys>)(queries, keys, scores);
 }
 
+inline void turn_keys(const IndexKeys& keys, int64_t steps, uint8_t* turned) {
+  const IndexKeys from = keys;  // a store of bytes could change the original
+  for (int64_t step = 0; step < steps; ++step, turned += 4 * kKeyTile) {
+    LONGSKIM_UNROLL
+    for (int64_t key = 0; key < from.count; ++key) {
+      store(turned + 4 * key, load<int32_t>(from.rows + key * from.pitch + 4 * step));
+    }
+  }
+}
+
+inline void score_turned_keys(const IndexQueries& queries, const uint8_t* turned,
+                              const float* scales, float* scores) {
+  constexpr int kVectors = 4;
+  const auto [vectors, heads, steps] = queries;
+  for (int64_t key = 0; key < kKeyTile; key += kVectors * kLanes) {
+    F32 totals[kVectors] = {};
+    for (uint64_t head = 0; head < heads; ++head) {
+      const uint8_t* lane = vectors + head / kLanes * (2 + steps) * kBytes + head % kLanes * 4;
+      I32 sums[kVectors];
+      LONGSKIM_UNROLL
+      for (I32& sum : sums) sum = I32{} + load<int32_t>(lane + kBytes);
+      for (int64_t step = 0; step < steps; ++step) {
+        const auto query = Bytes(I32{} + load<int32_t>(lane + (2 + step) * kBytes));
+        LONGSKIM_UNROLL
+        for (int v = 0; v < kVectors; ++v) {
+          const uint8_t* keys = turned + 4 * (step * kKeyTile + key + v * kLanes);
+          sums[v] = dot_bytes(sums[v], load<Bytes>(keys), query);
+        }
+      }
+      LONGSKIM_UNROLL
+      for (int v = 0; v < kVectors; ++v) {
+        totals[v] = fma(splat(load<float>(lane)), max(F32{}, to_float(sums[v])), totals[v]);
+      }
+    }
+    LONGSKIM_UNROLL
+    for (int v = 0; v < kVectors; ++v) {
+      store(scores + key + v * kLanes, totals[v] * load(scales + key + v * kLanes));
+    }
+  }
+}
+
 inline int64_t find_above(const float* scores, int64_t count, float threshold, int32_t* found) {
+  I32 is_below = ~I32{};  // of all, as it is in most tiles of a long search
+  for (int64_t first = 0; first < count; first += kLanes)
+    is_below &= load(scores + first) <= threshold;
+  if (all_set(is_below)) return 0;
   int64_t total = 0;
   for (int64_t first = 0; first < count; first += kLanes) {
     if (all_set(load(scores + first) <= threshold)) continue;

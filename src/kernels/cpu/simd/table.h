@@ -39,6 +39,8 @@ consteval KernelTable make_table(const char* name) {
           .exponentiate = exponentiate,
           .unpack_keys = unpack_keys,
           .score_keys = score_keys,
+          .turn_keys = turn_keys,
+          .score_turned_keys = score_turned_keys,
           .find_above = find_above};
 }
 
