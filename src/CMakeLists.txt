@@ -21,9 +21,9 @@ longskim_folder(state longskim_kernels)
 longskim_folder(layers longskim_state)
 longskim_folder(models longskim_layers)
 longskim_folder(engine longskim_models longskim_checkpoint longskim_text PkgConfig::xxhash)
+target_compile_definitions(longskim_engine PRIVATE LONGSKIM_VERSION="${PROJECT_VERSION}")
 longskim_folder(analysis longskim_engine)
 longskim_folder(server longskim_engine Boost::headers)
-target_compile_definitions(longskim_server PRIVATE LONGSKIM_VERSION="${PROJECT_VERSION}")
 target_compile_options(longskim_server PRIVATE $<$<CONFIG:Release>:-O1>)  # builds faster
 
 file(READ server/page.html page)

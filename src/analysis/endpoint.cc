@@ -6,6 +6,7 @@
 #include <cmath>
 #include <cstring>
 
+#include "analysis/chat_stream.h"
 #include "checkpoint/hub/client.h"
 
 namespace longskim {
@@ -13,7 +14,7 @@ namespace {
 
 constexpr int kMostEndpointRetries = 5;
 constexpr int64_t kLongestEndpointWaitSeconds = 60;
-constexpr double kLongestSilenceSeconds = 600;  // a reply is not streamed
+constexpr double kLongestSilenceSeconds = 600;  // a whole reply, or the reading of a prompt
 
 }  // namespace
 
@@ -47,16 +48,29 @@ Endpoint::Endpoint(const std::string& url, const std::optional<std::string>& mod
 
 Json Endpoint::chat(const std::string& prompt, int64_t max_tokens, Json fields,
                     const std::stop_token& stop) const {
-  fields["model"] = model_;
   fields["messages"] = Json::array({{{"role", "user"}, {"content", prompt}}});
+  Json reply = complete(std::move(fields), max_tokens, stop);
+  if (reply.contains("/choices/0/message"_json_pointer)) return reply;
+  throw Unreachable("{} answered {}, expected a chat completion", origin_, excerpt(reply));
+}
+
+ChatStream Endpoint::stream(Json fields, int64_t max_tokens, const std::stop_token& stop) const {
+  fields["stream"] = true;
+  fields["stream_options"] = {{"include_usage", true}};
+  ChatStream reply;
+  complete(std::move(fields), max_tokens, stop, &reply);
+  return reply;
+}
+
+Json Endpoint::complete(Json fields, int64_t max_tokens, const std::stop_token& stop,
+                        ChatStream* stream) const {
+  fields["model"] = model_;
   for (bool newer = wants_newer_limit_;; newer = true) {
     Json request = fields;
     request[newer ? "max_completion_tokens" : "max_tokens"] = max_tokens;
     try {
-      Json reply = ask("/chat/completions",
-                       request.dump(-1, ' ', false, Json::error_handler_t::replace), stop);
-      if (reply.contains("/choices/0/message"_json_pointer)) return reply;
-      throw Unreachable("{} answered {}, expected a chat completion", origin_, excerpt(reply));
+      return ask("/chat/completions", request.dump(-1, ' ', false, Json::error_handler_t::replace),
+                 stop, stream);
     } catch (const RefusedRequest& refusal) {
       // OpenAI's reasoning models take only the newer name, and many servers only the older.
       if (newer || !std::strstr(refusal.what(), "max_completion_tokens")) throw;
@@ -66,20 +80,26 @@ Json Endpoint::chat(const std::string& prompt, int64_t max_tokens, Json fields,
 }
 
 Json Endpoint::ask(const std::string& route, const std::optional<std::string>& body,
-                   const std::stop_token& stop) const {
+                   const std::stop_token& stop, ChatStream* stream) const {
   HttpClient client(stop);
+  BodySink sink;
+  if (stream) sink = [stream](const HttpResponse&, std::string_view piece) { stream->push(piece); };
   for (int failures = 0;; ++failures) {
     double wait = std::ldexp(0.5, failures);
     try {
+      if (stream) *stream = {};
       const HttpResponse response = client.send({.url = base_ + route,
                                                  .headers = headers_,
                                                  .max_silent_seconds = kLongestSilenceSeconds,
-                                                 .body = body});
+                                                 .body = body},
+                                                sink);
       reached_ = true;
       if (const auto seconds = hub::leading_count(response.header("retry-after"))) {
         wait = std::min(*seconds, kLongestEndpointWaitSeconds);
       }
-      return read(response);
+      if (!stream || !response.is_success()) return read(response);
+      stream->finish();
+      return {};
     } catch (const TransientFailure& failure) {
       if (failures >= (reached_ ? kMostEndpointRetries : 1)) {
         throw Unreachable("{}. Check --url, or try again later.", failure.what());
@@ -93,7 +113,10 @@ Json Endpoint::read(const HttpResponse& response) const {
   const int status = response.status;
   const std::string cause =
       fmt::format("{} answered {} ({})", origin_, status, hub::printable(response.body));
-  if (response.is_transient()) throw TransientFailure("{}", cause);
+  // The statuses that OpenAI's and Anthropic's SDKs retry.
+  if (status == 408 || status == 409 || status == 429 || status >= 500) {
+    throw TransientFailure("{}", cause);
+  }
   if (status == 400 || status == 422) throw RefusedRequest("{}", cause);
   if (status == 401 || status == 403) throw BadInput("{}. Check OPENAI_API_KEY.", cause);
   if (status == 404) throw BadInput("{}. Check --url and --model.", cause);

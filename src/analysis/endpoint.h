@@ -9,6 +9,8 @@
 
 namespace longskim {
 
+class ChatStream;
+
 // The endpoint understood the request, and will not serve it as it is.
 class RefusedRequest : public BadInput {
   using BadInput::BadInput;
@@ -29,9 +31,15 @@ class Endpoint {
   Json chat(const std::string& prompt, int64_t max_tokens, Json fields,
             const std::stop_token& stop) const;
 
+  // `fields` hold the messages. The times are those of the attempt that succeeded.
+  ChatStream stream(Json fields, int64_t max_tokens, const std::stop_token& stop) const;
+
  private:
+  // With a `stream`, the reply goes there and the result is null.
+  Json complete(Json fields, int64_t max_tokens, const std::stop_token& stop,
+                ChatStream* stream = nullptr) const;
   Json ask(const std::string& route, const std::optional<std::string>& body,
-           const std::stop_token& stop) const;
+           const std::stop_token& stop, ChatStream* stream = nullptr) const;
   Json read(const HttpResponse& response) const;
 
   std::string origin_, base_, model_;

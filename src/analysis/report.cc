@@ -58,13 +58,21 @@ std::string table_as_text(const ReportTable& table) {
   return text;
 }
 
+std::string heat_style(const ReportTable& table, size_t row, size_t column) {
+  const auto cell = table.heat.find({row, column});
+  if (cell == table.heat.end()) return "";
+  return fmt::format(R"x( style="background: hsl({} 75% {:.0f}%)")x", cell->second < 0.5 ? 15 : 205,
+                     100 - 60 * std::fabs(cell->second - 0.5));
+}
+
 std::string table_as_html(const ReportTable& table) {
   std::string html = fmt::format("<h2>{}</h2>\n<table>\n", as_html_text(table.title));
   for (const auto& row : table.rows) {
     html += "<tr>";
     for (size_t i = 0; i < row.size(); ++i) {
-      html += fmt::format("<{0}{1}>{2}</{0}>", &row == &table.rows[0] ? "th" : "td",
-                          is_right_aligned(table, i) ? " class=right" : "", as_html_text(row[i]));
+      html += fmt::format("<{0}{1}{2}>{3}</{0}>", &row == &table.rows[0] ? "th" : "td",
+                          is_right_aligned(table, i) ? " class=right" : "",
+                          heat_style(table, &row - table.rows.data(), i), as_html_text(row[i]));
     }
     html += "</tr>\n";
   }
@@ -127,6 +135,34 @@ std::string plot_as_html(const ReportPlot& plot) {
       as_html_text(plot.title), svg, legend);
 }
 
+std::string strip_as_html(const ReportStrip& strip) {
+  constexpr double kLeft = 64, kLength = 640;
+  constexpr int kBandHeight = 16;
+  std::string svg;
+  int top = 6;
+  for (const ReportStrip::Band& band : strip.bands) {
+    svg += fmt::format(R"(<text y="{0}">{1}</text><text x="{2}" y="{0}">{3}</text>)"
+                       R"(<rect x="{4}" y="{5}" width="{6}" height="{7}" fill="#8882"/>)",
+                       top + 12, as_html_text(band.name), kLeft + kLength + 8,
+                       as_html_text(band.remark), kLeft, top, kLength, kBandHeight - 1);
+    const double width = kLength / band.shades.size();
+    for (size_t i = 0; i < band.shades.size(); ++i) {
+      if (band.shades[i] == 0) continue;
+      svg += fmt::format(
+          R"(<rect x="{:.1f}" y="{}" width="{:.1f}" height="{}" fill="{}" opacity="{:.2f}"/>)",
+          kLeft + i * width, top, width, kBandHeight - 1, kLineColours[0], band.shades[i]);
+    }
+    top += kBandHeight;
+  }
+  for (const double mark : strip.marks) {
+    svg += fmt::format(R"(<path d="M{:.1f} 0V{}" stroke="{}" stroke-width="2"/>)",
+                       kLeft + mark * kLength, top + 5, kLineColours[1]);
+  }
+  return fmt::format(
+      "<figure><figcaption>{}</figcaption><svg width=980 height={}>{}</svg></figure>\n",
+      as_html_text(strip.title), top + 6, svg);
+}
+
 }  // namespace
 
 std::string Report::text() const {
@@ -145,6 +181,8 @@ std::string Report::html() const {
     if (&table != &tables[0]) continue;
     for (const ReportPlot& plot : plots) html += plot_as_html(plot);
   }
+  if (!strips.empty()) html += fmt::format("<h2>{}</h2>\n", as_html_text(strips_title));
+  for (const ReportStrip& strip : strips) html += strip_as_html(strip);
   return html;
 }
 

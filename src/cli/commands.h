@@ -11,6 +11,7 @@ Action declare_download(Flags& flags);
 Action declare_logits(Flags& flags);
 Action declare_bench(Flags& flags);
 Action declare_plan(Flags& flags);
+Action declare_recall(Flags& flags);
 Action declare_pin(Flags& flags);
 Action declare_verify(Flags& flags);
 Action declare_synth(Flags& flags);

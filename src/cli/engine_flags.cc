@@ -8,8 +8,11 @@ void EngineFlags::declare(Flags& flags) {
   flags.size("--threads", engine_.threads, 1, 1024, "By default, one for each core");
   flags.size("--chunk", chunk_, 1, Model::kMaxContext,
              "Tokens prefilled in one step. By default 512, or up to 4K on a GPU");
-  flags.size("--context", engine_.context, 1, Model::kMaxContext,
-             "The longest sequence. By default the model's limit, or the most that fits in memory");
+  if (has_context_flag) {
+    flags.size(
+        "--context", engine_.context, 1, Model::kMaxContext,
+        "The longest sequence. By default the model's limit, or the most that fits in memory");
+  }
   flags.size("--memory", engine_.memory, 1, int64_t{1} << 50,
              "Bytes for weights, state and scratch, as in 24G. By default, 90% of RAM");
   flags.size("--draft", draft_, 0, 64,

@@ -11,7 +11,9 @@ class EngineFlags {
   void declare(Flags& flags);
   EngineOptions options() const;
 
-  std::string precision = "fast";  // a command may set another default before it declares
+  // A command may change these before it declares.
+  std::string precision = "fast";
+  bool has_context_flag = true;
 
  private:
   std::string device_ = "auto";

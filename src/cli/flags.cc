@@ -57,6 +57,13 @@ void Flags::required(Text name, std::vector<std::string>& target, Text help) {
   app_.add_option(name, target, help)->required();
 }
 
+void Flags::texts(Text name, std::vector<std::string>& target, Text help) {
+  add(app_, name, "NAME,...", help, [&target](Text list) {
+    target = CLI::detail::split(list, ',');
+    for (std::string& value : target) CLI::detail::trim(value);
+  });
+}
+
 void Flags::repeated(Text name, std::vector<std::string>& target, Text help) {
   app_.add_option(name, target, help)->allow_extra_args(false);
 }

@@ -26,6 +26,7 @@ class Flags {
   void required(Text name, std::vector<std::string>& target, Text help);  // one or more
   void text(Text name, std::optional<std::string>& target, Text help);
   void text(Text name, std::string& target, Text help);
+  void texts(Text name, std::vector<std::string>& target, Text help);  // with commas between
   void repeated(Text name, std::vector<std::string>& target, Text help);
   void choice(Text name, std::string& target, const std::vector<std::string>& choices, Text help);
   void toggle(Text name, bool& target, Text help);

@@ -19,6 +19,8 @@ constexpr Command kCommands[] = {
      declare_bench},
     {"plan", "Say whether a model fits and how fast it would be, with no download",
      "deepseek-v4.1-flash kimi-k3.1-pro --context 1M", declare_plan},
+    {"recall", "Test what a model finds in long prompts, and say why it fails",
+     "examples/needle-model --context 4K,64K --html recall.html", declare_recall},
     {"pin", "Record a model's files and behaviour", "./model --lock model.lock", declare_pin},
     {"verify", "Check a model against a lock file, or its files against its config",
      "./model --lock model.lock", declare_verify},

@@ -6,10 +6,14 @@
 namespace longskim {
 
 Engine::Engine(const std::filesystem::path& folder, const EngineOptions& options)
+    : Engine(folder, options, read_model_config(folder)) {}
+
+Engine::Engine(const std::filesystem::path& folder, const EngineOptions& options,
+               const Config& config)
     : folder_(folder),
-      model_(make_model(read_model_config(folder), options.precision)),
+      model_(make_model(config, options.precision)),
       checkpoint_(folder),
-      weights_(add_draft_layers(options).tensors(), checkpoint_),
+      weights_(add_draft_layers(config, options).tensors(), checkpoint_),
       options_(settled(options, *model_, config_path())),
       budget_(*options_.memory) {
   try {
@@ -20,9 +24,9 @@ Engine::Engine(const std::filesystem::path& folder, const EngineOptions& options
   runner_.emplace(*model_, backend(), route(), budget_, installation_->step);
 }
 
-const Model& Engine::add_draft_layers(const EngineOptions& options) {
+const Model& Engine::add_draft_layers(const Config& config, const EngineOptions& options) {
   if (options.step.tentative_rows > 0) {
-    model_ = model_with_drafts(read_model_config(folder_), options.precision, checkpoint_);
+    model_ = model_with_drafts(config, options.precision, checkpoint_);
   }
   return *model_;
 }

@@ -12,6 +12,9 @@ class Engine {
   // Throws BadInput for a faulty checkpoint, or settings that do not fit in memory.
   Engine(const std::filesystem::path& folder, const EngineOptions& options);
 
+  // With another config than the folder's. Stored state does not tell the two apart.
+  Engine(const std::filesystem::path& folder, const EngineOptions& options, const Config& config);
+
   const Model& model() const { return *model_; }
   const Checkpoint& checkpoint() const { return checkpoint_; }
   Precision precision() const { return options_.precision; }
@@ -43,7 +46,7 @@ class Engine {
   void check_ids(std::span<const TokenId> ids, std::string_view what) const;
 
  private:
-  const Model& add_draft_layers(const EngineOptions& options);
+  const Model& add_draft_layers(const Config& config, const EngineOptions& options);
   void install();
   std::string config_path() const { return (folder_ / "config.json").string(); }
 

@@ -52,6 +52,18 @@ Config text_config(const Config& config) {
   return config.has("text_config") ? config.section("text_config") : config;
 }
 
+Config with_top_k(const Config& config, int64_t top_k) {
+  std::string patch = fmt::format(R"({{"index_topk": {}}})", top_k);
+  const Config text = text_config(config);
+  if (text.has("dsa_config")) {
+    patch = R"({"dsa_config": )" + patch + "}";
+  } else if (!text.has("index_topk")) {
+    throw BadInput("--top-k: expected a model with sparse layers, which {} has not",
+                   config.source());
+  }
+  return config.patched(config.has("text_config") ? R"({"text_config": )" + patch + "}" : patch);
+}
+
 std::unique_ptr<Model> make_model(const Config& config, Precision precision, Drafts drafts) {
   const std::string model_type = config.text("model_type", "");
   std::string known;

@@ -78,6 +78,10 @@ class Model {
 std::unique_ptr<Model> make_model(const Config& config, Precision precision,
                                   Drafts drafts = Drafts::kWithout);
 
+// The config of the same weights, with sparse layers that select so many rows. Throws BadInput if
+// it has no such layers.
+Config with_top_k(const Config& config, int64_t top_k);
+
 // Where a multimodal release keeps the settings of its text model.
 Config text_config(const Config& config);
 

@@ -53,15 +53,6 @@ void handle(Exchange& exchange, const Access& access, const Routes* routes) try 
   refuse(exchange, {500, error.what()});
 }
 
-// Of what can change the output. The number of threads, which follows a comma, cannot.
-std::string fingerprint_of(const Engine& engine) {
-  const std::string& device = engine.description();
-  const std::string text =
-      fmt::format("{} {} {} {}", LONGSKIM_VERSION, device.substr(0, device.find(',')),
-                  describe_state(engine), sketch_of_weights(engine.checkpoint()));
-  return "fp_" + hub::sha256(text).substr(0, 16);
-}
-
 ServedModel describe(const Engine& engine, const std::filesystem::path& folder,
                      const ServerOptions& options) {
   ServedModel model{.engine = engine,

@@ -9,12 +9,14 @@ from pathlib import Path
 import numpy as np
 import pytest
 from downloading import MODEL, NAME, UNREAD, User
+from mock_endpoint import MockEndpoint
 from mock_hub import MockHub
 from safetensors.numpy import load_file, save_file
 from serving import Scripted, Server
 
 ROOT = Path(__file__).resolve().parents[2]
 OUTSIDE_DATA = ROOT.parent / "shared/data"
+NEEDLE_MODEL = ROOT / "examples/needle-model"
 SMOLLM2 = "HuggingFaceTB/SmolLM2-135M-Instruct"
 
 
@@ -125,6 +127,13 @@ def logits(longskim, tmp_path):
         return load_file(out)["logits"]
 
     return run
+
+
+@pytest.fixture
+def endpoint():
+    mock = MockEndpoint()
+    yield mock
+    mock.close()
 
 
 @pytest.fixture

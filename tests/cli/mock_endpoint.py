@@ -9,8 +9,15 @@ def completion(content, **fields):
     return 200, {"choices": [{"message": {"content": content} | fields}]}
 
 
+def streamed(*deltas, finish, prompt_tokens):
+    """A token for each delta."""
+    events = [{"system_fingerprint": "fp_mock", "choices": [{"delta": delta}]} for delta in deltas]
+    usage = {"prompt_tokens": prompt_tokens, "completion_tokens": len(deltas)}
+    return 200, [*events, {"choices": [{"finish_reason": finish}]}, {"choices": [], "usage": usage}]
+
+
 class MockEndpoint:
-    """`answer` takes a request's body, and gives a status and a body."""
+    """`answer` takes a request's body, and gives a status and a body, or a list of events."""
 
     def __init__(self):
         self.answer = None
@@ -28,7 +35,10 @@ class MockEndpoint:
                 self.send_response(status)
                 self.send_header("Retry-After", "0")
                 self.end_headers()
-                self.wfile.write(json.dumps(body).encode())
+                text = json.dumps(body)
+                if isinstance(body, list):
+                    text = "".join(f": waiting\r\ndata: {json.dumps(e)}\r\n\r\n" for e in body)
+                self.wfile.write(text.encode())
 
             def log_message(self, *_):
                 pass

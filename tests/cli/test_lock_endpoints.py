@@ -7,17 +7,10 @@ import zlib
 from collections import Counter
 
 import pytest
-from mock_endpoint import MockEndpoint, completion
+from mock_endpoint import completion
 from serving import CHAT
 
 WORDS = ["fox", "owl", "red", "blue", "lamp", "rain", "seven", "merge"]
-
-
-@pytest.fixture
-def endpoint():
-    mock = MockEndpoint()
-    yield mock
-    mock.close()
 
 
 @pytest.fixture

@@ -2,6 +2,7 @@
 
 #include <nlohmann/json.hpp>
 
+#include "analysis/json_fields.h"
 #include "analysis/lock/probes.h"
 #include "base/together.h"
 #include "text/utf8_stream.h"
@@ -12,20 +13,8 @@ namespace {
 constexpr size_t kRequestsAtOnce = 4;
 constexpr size_t kSampleBytes = 96;
 
-// Null unless it is there.
-Json field_at(const Json& value, const char* path) {
-  const Json::json_pointer pointer(path);
-  return value.contains(pointer) ? value[pointer] : Json();
-}
-
-std::string text_in(const Json& value, const char* path) {
-  const Json field = field_at(value, path);
-  return field.is_string() ? field.get<std::string>() : "";
-}
-
 std::string reasoning_in(const Json& reply) {
-  const std::string text = text_in(reply, "/choices/0/message/reasoning_content");
-  return text.empty() ? text_in(reply, "/choices/0/message/reasoning") : text;
+  return reasoning_of(field_at(reply, "/choices/0/message"));
 }
 
 std::string spelling_of(const Json& scored) {

@@ -70,6 +70,15 @@ std::string describe_state(const Engine& engine) {
   return text;
 }
 
+std::string fingerprint_of(const Engine& engine) {
+  // The number of threads follows a comma.
+  const std::string& device = engine.description();
+  const std::string text =
+      fmt::format("{} {} {} {}", LONGSKIM_VERSION, device.substr(0, device.find(',')),
+                  describe_state(engine), sketch_of_weights(engine.checkpoint()));
+  return "fp_" + hub::sha256(text).substr(0, 16);
+}
+
 StateIdentity::StateIdentity(const Engine& engine, const fs::path& memory) {
   std::vector<Shard> shards;
   for (const SafetensorsFile& file : engine.checkpoint().files()) {

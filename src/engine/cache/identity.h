@@ -14,6 +14,9 @@ std::string describe_state(const Engine& engine);
 // A hash of the shards' sizes and of 64 MiB spread over them, which takes a moment at any size.
 std::string sketch_of_weights(const Checkpoint& checkpoint);
 
+// A short name for all that can change the output: that, the settings, the version and the kernels.
+std::string fingerprint_of(const Engine& engine);
+
 // The SHA-256 that a StateIdentity has left in `memory` for the shard as it is now, or nothing.
 std::string remembered_hash(const std::filesystem::path& memory,
                             const std::filesystem::path& shard);
