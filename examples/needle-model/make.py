@@ -23,12 +23,12 @@ import string
 import struct
 import sys
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
-Array = NDArray[np.float64]
+Array: TypeAlias = NDArray[np.float64]
 Weights = dict[str, Array]
 Terms = dict[str, float]  # a linear function of the stream
 
