@@ -10,7 +10,7 @@ set(CMAKE_CXX_EXTENSIONS OFF)
 set(CMAKE_CXX_FLAGS_RELEASE "-O2")
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
-set(CMAKE_BUILD_RPATH $ORIGIN)  # where the CUDA module lies
+set(CMAKE_BUILD_RPATH $ORIGIN)  # where the CUDA and MPI modules lie
 if(NOT CMAKE_BUILD_TYPE)
   set(CMAKE_BUILD_TYPE Release)
 endif()
@@ -27,6 +27,7 @@ endif()
 
 include(cmake/dependencies.cmake)
 include(cmake/cuda.cmake)
+include(cmake/mpi.cmake)
 add_subdirectory(src)
 if(LONGSKIM_TESTS)
   enable_testing()

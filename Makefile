@@ -15,7 +15,7 @@ SANITIZED_COMMANDS := $(foreach name,bad_checkpoints run serve,tests/cli/test_$(
 PYTHON := .venv/bin/python
 
 .PHONY: all demo programs test lint format sanitize check-all clean configure venv oracles linters
-.PHONY: browser gpu-programs gpu-check slow-tests slow-sanitize races
+.PHONY: mpi browser gpu-programs gpu-check slow-tests slow-sanitize races
 
 all: configure
 	cmake --build --preset release -j $(JOBS) --target longskim
@@ -26,7 +26,7 @@ demo: all
 programs: configure
 	cmake --build --preset release -j $(JOBS)
 
-test: programs venv
+test: mpi programs venv
 	ctest --test-dir build -j $(JOBS) --output-on-failure --no-tests=error -E ModelsInDepth
 	$(PYTHON) -m pytest -m "not slow"
 
@@ -85,6 +85,10 @@ gpu-check: $(if $(wildcard build/gpu-check),,gpu-programs)
 # skips those tests until this has been run.
 oracles: venv
 	scripts/install-python-packages.sh oracles
+
+# Open MPI, for several machines. The next build then includes the module.
+mpi:
+	scripts/install-packages.sh mpi
 
 # Chromium, for the test of the web page.
 browser: venv

@@ -13,6 +13,7 @@ LOWEST_FIRST = [
     "state",
     "layers",
     "models",
+    "cluster",
     "engine",
     "analysis",
     "server",
@@ -29,6 +30,7 @@ PRIVATE = {
     "kernels/cpu/": "kernels/",
     "kernels/cpu/simd/": "kernels/cpu/simd/",
     "kernels/cuda/": "kernels/cuda/",
+    "cluster/mpi/": "cluster/mpi/",
 }
 
 

@@ -7,10 +7,11 @@ case "${1:-}" in
                    libedit-dev libfmt-dev libgit2-dev libgmock-dev libhwloc-dev libicu-dev libssl-dev
                    libbenchmark-dev libboost-dev libxxhash-dev nlohmann-json3-dev) ;;
   python) packages=(python3-venv git) ;;
+  mpi) packages=(libopenmpi-dev openmpi-bin iproute2) ;;
   lint) packages=(clang-format-14 clang-tidy-14) ;;
   browser) packages=(chromium chromium-driver) ;;
   arm) packages=(g++-aarch64-linux-gnu qemu-user googletest libfmt-dev) ;;
-  *) echo "usage: $0 build|python|lint|browser|arm" >&2; exit 2 ;;
+  *) echo "usage: $0 build|python|mpi|lint|browser|arm" >&2; exit 2 ;;
 esac
 
 if ! command -v apt-get >/dev/null; then

@@ -1,7 +1,7 @@
 # One static library a folder, lowest first. Arguments after the name are what it links.
 function(longskim_folder name)
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${name}/*.cc)
-  list(FILTER sources EXCLUDE REGEX /src/kernels/cuda/)  # a module of its own
+  list(FILTER sources EXCLUDE REGEX "/src/(kernels/cuda|cluster/mpi)/")  # modules of their own
   if(NOT sources)
     add_library(longskim_${name} INTERFACE)
     target_link_libraries(longskim_${name} INTERFACE ${ARGN})
@@ -20,7 +20,9 @@ longskim_folder(kernels longskim_base ${CMAKE_DL_LIBS})
 longskim_folder(state longskim_kernels)
 longskim_folder(layers longskim_state)
 longskim_folder(models longskim_layers)
-longskim_folder(engine longskim_models longskim_checkpoint longskim_text PkgConfig::xxhash)
+longskim_folder(cluster longskim_layers)
+longskim_folder(engine longskim_models longskim_cluster longskim_checkpoint longskim_text
+                PkgConfig::xxhash)
 target_compile_definitions(longskim_engine PRIVATE LONGSKIM_VERSION="${PROJECT_VERSION}")
 longskim_folder(analysis longskim_engine)
 longskim_folder(server longskim_engine Boost::headers)
@@ -51,5 +53,8 @@ endif()
 file(GLOB cli_sources CONFIGURE_DEPENDS cli/*.cc)
 add_executable(longskim ${cli_sources})
 target_link_libraries(longskim PRIVATE longskim_analysis longskim_server CLI11::CLI11 PkgConfig::edit)
+if(TARGET longskim_mpi)
+  add_dependencies(longskim longskim_mpi)
+endif()
 set_source_files_properties(cli/flags.cc PROPERTIES COMPILE_DEFINITIONS
                             LONGSKIM_VERSION="${PROJECT_VERSION}")

@@ -68,10 +68,13 @@ class Bench {
     }
 
     BenchRow row{depth, start};
+    const double exchanged_before = engine_.exchanged_bytes();
     row.prefill_tokens_per_s = timed(prefill, row.prefill_stages, [&] {
       feed("Timing prefill", engine_.runner(), prefill, [] {});
     });
     row.decode_tokens_per_s = timed(steps, row.decode_stages, [&] { decode(steps); });
+    row.exchange_bytes_per_token = (engine_.exchanged_bytes() - exchanged_before) /
+                                   ((prefill + steps) * std::ssize(sequences_));
     row.peak_bytes = engine_.budget().peak();
     return row;
   }

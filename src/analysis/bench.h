@@ -21,6 +21,7 @@ struct BenchRow {
   double decode_tokens_per_s = 0;
   int64_t peak_bytes = 0;
   StageTimes prefill_stages, decode_stages;  // each adds up to the time that its phase took
+  double exchange_bytes_per_token = 0;       // between machines, over both phases
 };
 
 struct BenchReport {

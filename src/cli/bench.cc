@@ -29,6 +29,7 @@ void print_json(const BenchReport& report, const BenchArguments& arguments) {
                     {"prefill_tokens_per_s", row.prefill_tokens_per_s},
                     {"decode_tokens_per_s", row.decode_tokens_per_s},
                     {"peak_bytes", row.peak_bytes},
+                    {"exchange_bytes_per_token", row.exchange_bytes_per_token},
                     {"prefill_stages", stage_json(row.prefill_stages)},
                     {"decode_stages", stage_json(row.decode_stages)}});
   }
@@ -63,6 +64,8 @@ void print_table(const BenchReport& report, const BenchArguments& arguments) {
     fmt::print("{:>8} {:>14.1f} {:>14.2f} {:>12}\n", row.depth, row.prefill_tokens_per_s,
                row.decode_tokens_per_s, format_bytes(row.peak_bytes));
   }
+  if (const double bytes = report.rows[0].exchange_bytes_per_token; bytes > 0)
+    fmt::print("\nRanks exchange {} a token.\n", format_bytes(static_cast<int64_t>(bytes)));
   print_stages(report, "Prefill", &BenchRow::prefill_stages,
                arguments.bench.prefill * arguments.sequences);
   print_stages(report, "Decode", &BenchRow::decode_stages,

@@ -118,26 +118,27 @@ void Flags::seed(Text name, std::optional<uint64_t>& target, Text help) {
   });
 }
 
-int dispatch(std::span<const Command> commands, int argc, char** argv) {
+ParsedCommand parse_command(std::span<const Command> commands, int argc, char** argv) {
   CLI::App app("An inference engine for open million-token reasoning models.", "longskim");
   app.set_version_flag("--version", "longskim " LONGSKIM_VERSION);
   app.require_subcommand(0, 1);
-  std::vector<Action> actions;
+  std::vector<ParsedCommand> declared;
   for (const Command& command : commands) {
     CLI::App* parser = app.add_subcommand(command.name, command.summary);
     parser->footer(fmt::format("Example:\n  longskim {} {}", command.name, command.example));
     Flags flags(*parser);
-    actions.push_back(command.declare(flags));
+    const Action run = command.declare(flags);
+    declared.push_back({run, flags.on_other_ranks});
   }
   try {
     app.parse(argc, argv);
   } catch (const CLI::Success& request) {  // --help or --version
-    return app.exit(request);
+    return {[exit_code = app.exit(request)] { return exit_code; }};
   } catch (const CLI::ParseError& error) {
     throw BadInput("{}. See --help.", error.what());
   }
   for (size_t i = 0; i < commands.size(); ++i) {
-    if (app.got_subcommand(commands[i].name)) return actions[i]();
+    if (app.got_subcommand(commands[i].name)) return declared[i];
   }
   throw BadInput("no command was given.\n\n{}", app.help());
 }

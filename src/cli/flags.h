@@ -14,6 +14,9 @@ class App;
 
 namespace longskim {
 
+// Runs a command once its flags are parsed, and returns the exit code.
+using Action = std::function<int()>;
+
 // A name with dashes ("-f,--file") is a flag; one without ("MODEL") is a positional argument.
 // Targets must outlive the parse, and hold their default beforehand.
 class Flags {
@@ -39,12 +42,11 @@ class Flags {
   void sizes(Text name, std::vector<int64_t>& target, int64_t min, int64_t max, Text help);
   void seed(Text name, std::optional<uint64_t>& target, Text help);
 
+  Action on_other_ranks;  // under a launcher, if they have a part in the command
+
  private:
   CLI::App& app_;
 };
-
-// Runs a command once its flags are parsed, and returns the exit code.
-using Action = std::function<int()>;
 
 struct Command {
   const char* name;
@@ -53,7 +55,12 @@ struct Command {
   Action (*declare)(Flags& flags);
 };
 
-// Parses the command line and runs the command that it names. Bad usage throws BadInput.
-int dispatch(std::span<const Command> commands, int argc, char** argv);
+struct ParsedCommand {
+  Action run;             // owns the targets of the flags
+  Action on_other_ranks;  // may be empty
+};
+
+// The command that the command line names. Bad usage throws BadInput.
+ParsedCommand parse_command(std::span<const Command> commands, int argc, char** argv);
 
 }  // namespace longskim

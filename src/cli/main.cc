@@ -4,6 +4,7 @@
 #include "base/console.h"
 #include "base/interrupt.h"
 #include "cli/commands.h"
+#include "cli/under_launcher.h"
 
 namespace longskim {
 namespace {
@@ -38,26 +39,28 @@ int report(const std::exception& error, int exit_code) {
   return exit_code;
 }
 
+int guarded(const Action& action) try {
+  const int exit_code = action();
+  if (std::fflush(stdout) != 0 || std::ferror(stdout))
+    throw Error("cannot write to standard output");
+  return exit_code;
+} catch (const BadInput& error) {
+  return report(error, 2);
+} catch (const std::filesystem::filesystem_error& error) {
+  return report(error, 2);
+} catch (const Unreachable& error) {
+  return report(error, 3);
+} catch (const Interrupted& error) {
+  return report(error, 130);
+} catch (const std::exception& error) {
+  return report(error, 1);
+}
+
 }  // namespace
 }  // namespace longskim
 
 int main(int argc, char** argv) {
   using namespace longskim;
-  try {
-    catch_interrupts();
-    const int exit_code = dispatch(kCommands, argc, argv);
-    if (std::fflush(stdout) != 0 || std::ferror(stdout))
-      throw Error("cannot write to standard output");
-    return exit_code;
-  } catch (const BadInput& error) {
-    return report(error, 2);
-  } catch (const std::filesystem::filesystem_error& error) {
-    return report(error, 2);
-  } catch (const Unreachable& error) {
-    return report(error, 3);
-  } catch (const Interrupted& error) {
-    return report(error, 130);
-  } catch (const std::exception& error) {
-    return report(error, 1);
-  }
+  catch_interrupts();
+  return dispatch_on_ranks(kCommands, argc, argv, guarded);
 }

@@ -2,6 +2,7 @@
 
 #include "analysis/device_check.h"
 #include "base/interrupt.h"
+#include "cli/under_launcher.h"
 
 namespace longskim {
 namespace {
@@ -28,12 +29,15 @@ void ModelFlags::declare_settings(Flags& flags) {
   engine.declare(flags);
   cache_.declare(flags);
   declare_consent(flags, download_);
+  flags.on_other_ranks = [this] {
+    return run_as_other_rank([this] { return RankSettings{folder(), engine_options()}; });
+  };
 }
 
 std::filesystem::path ModelFlags::folder() const { return locate_model(model_, download_); }
 
 EngineOptions ModelFlags::engine_options() const {
-  EngineOptions options = engine.options();
+  EngineOptions options = with_ranks(engine.options());
   if (options.device == DeviceChoice::kCuda) check_device(options.precision);
   return options;
 }

@@ -2,6 +2,7 @@
 
 #include "base/console.h"
 #include "base/interrupt.h"
+#include "engine/on_ranks.h"
 
 namespace longskim {
 
@@ -47,7 +48,7 @@ void Engine::install() {
         description());
     return;
   }
-  installation_ = install_on_cpu(order);
+  installation_ = options_.ranks ? install_on_ranks(order) : install_on_cpu(order);
   announcement_ = fmt::format(
       "running on the CPU ({}), as {}", description(),
       options_.device == DeviceChoice::kCpu

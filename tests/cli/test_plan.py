@@ -134,8 +134,28 @@ def test_a_model_that_does_not_fit_is_placed_and_is_no_error(plan):
     assert roomy["fits"] and not tight["fits"] and tight["longest_context"] == 0
     assert placed(tight)["disk", "routed experts"] == tight["shortfall_bytes"]
     assert tight["speeds"][0]["decode_tokens_per_s"] < roomy["speeds"][0]["decode_tokens_per_s"] / 2
-    several = placed(plan("deepseek-v4-flash", **small, machines=3))
-    assert several["other machines", "routed experts"] == tight["shortfall_bytes"]
+
+
+def test_machines_add_capacity_and_batch_speed_more_than_one_streams(plan):
+    def on(machines, rate=1e11, **fields):
+        flags = ["--context=4K", "--sequences=32"]
+        return plan(
+            "deepseek-v4-flash", *flags, machines=machines, network_bits_per_s=rate, **fields
+        )
+
+    assert not on(2, memory="64G")["fits"]
+    three = on(3, memory="64G")
+    assert three["fits"] and three["longest_context"] >= 4096
+    experts = [size for (_, holds), size in placed(three).items() if holds == "routed experts"]
+    assert sum(experts) == placed(on(1))["RAM", "routed experts"]
+
+    one, eight, slow = (each["speeds"][0] for each in (on(1), on(8), on(8, 1e9)))
+    gain = eight["decode_tokens_per_s"] / one["decode_tokens_per_s"]
+    assert 1 < gain < 1 / one["undivided_share"]
+    assert eight["batch_tokens_per_s"] / one["batch_tokens_per_s"] > gain
+    assert one["exchange_bytes_per_token"] == one["decode_stages"]["exchange"] == 0
+    extra = slow["decode_stages"]["exchange"] - eight["decode_stages"]["exchange"]
+    assert extra == pytest.approx(8 * slow["exchange_bytes_per_token"] * (1e-9 - 1e-11))
 
 
 def test_gpus_take_the_shared_weights_and_some_experts(plan):

@@ -4,6 +4,7 @@
 #include <functional>
 
 #include "base/units.h"
+#include "engine/on_ranks.h"
 #include "engine/placement.h"
 #include "kernels/gpu/conveyor.h"
 
@@ -30,7 +31,7 @@ class Houser {
  public:
   Houser(const Model& model, std::span<const StoredMatrix> stored, const EngineOptions& options,
          const MachineProfile& machine)
-      : model_(model), options_(options), machine_(machine) {
+      : model_(model), stored_(stored), options_(options), machine_(machine) {
     Budget unlimited(INT64_MAX);
     const auto cpu = make_backend(options.kernels, options.precision, *options.threads, unlimited);
     scratch_ = plan_scratch(model, *cpu, options.step);
@@ -56,8 +57,14 @@ class Houser {
     out_.program = kProgramBytes + kBytesToDescribeAWeight * std::ssize(bytes_on_gpu_);
     out_.budget = *options_.memory;
 
-    if (options_.device != DeviceChoice::kCpu && !machine_.gpu_memory.empty()) fill_gpus();
-    if (!out_.uses_gpus) fill_host(out_.scratch + out_.state, weights_ - experts_, experts_);
+    const bool has_gpus = options_.device != DeviceChoice::kCpu && !machine_.gpu_memory.empty();
+    if (machine_.machines > 1 && experts_ > 0) {
+      if (has_gpus) out_.remarks.emplace_back("Planned for the CPU, since ranks use no GPU.");
+      fill_machines();
+    } else {
+      if (has_gpus) fill_gpus();
+      if (!out_.uses_gpus) fill_host(out_.scratch + out_.state, weights_ - experts_, experts_);
+    }
     add_home("disk", "n-gram tables, a few rows of which a token reads", tables_);
 
     const int64_t page = model_.state().page_tokens();
@@ -86,7 +93,8 @@ class Houser {
 
   bool fits(int64_t context, int64_t sequences) const try {
     if (!out_.uses_gpus) {
-      return weights_ + scratch_.total() + sequences * model_.state().sequence_bytes(context) <=
+      return weights_ - std::min(experts_, room_elsewhere_) + out_.scratch +
+                 sequences * model_.state().sequence_bytes(context) <=
              out_.budget;
     }
     const Placement placement = place(context, sequences);
@@ -119,6 +127,32 @@ class Houser {
     out_.remarks.push_back(fmt::format("Planned for the CPU, since {}", error.what()));
   }
 
+  // As the ranks of a job would, one on each.
+  void fill_machines() {
+    const std::vector<cluster::ExpertLayer> layers = expert_layers(model_);
+    const int64_t buffer = cluster::RemoteExperts::buffer_bytes(
+        layers, options_.step.rows, static_cast<int>(machine_.machines));
+    out_.scratch += buffer;
+    const int64_t working = out_.scratch + out_.state;
+    // Another rank has such a buffer too, and is allowed as much again for its scratch.
+    std::vector<int64_t> rooms(machine_.machines, std::max<int64_t>(out_.budget - 2 * buffer, 0));
+    room_elsewhere_ = (machine_.machines - 1) * rooms[0];
+    rooms[0] = out_.budget - working - (weights_ - experts_);
+    out_.shares = share_experts(layers, stored_, rooms);
+    int64_t own = 0;
+    for (size_t i = 0; i < layers.size(); ++i) {
+      for (const WeightBank& bank : layers[i].weights.banks())
+        own += out_.shares[i].held_by(0) * stored_bytes(stored_[bank.first.id]);
+    }
+    fill_host(working, weights_ - experts_, own);
+    add_home("other machines", "routed experts", experts_ - own);
+    if (machine_.network_bits_per_s == 0) {
+      out_.remarks.emplace_back(
+          "To count the time that bytes take between machines, give network_bits_per_s in the "
+          "--machine file.");
+    }
+  }
+
   // RAM goes first to what cannot be read again from the model's files, and last to experts.
   void fill_host(int64_t working, int64_t shared, int64_t experts) {
     out_.shortfall = std::max<int64_t>(working + shared + experts - out_.budget, 0);
@@ -132,13 +166,6 @@ class Houser {
     take("RAM", "state and scratch", working);
     take("RAM", "shared weights", shared);
     take("RAM", "routed experts", experts);
-    room = (machine_.machines - 1) * out_.budget;
-    if (experts > 0 && room > 0) {
-      out_.remarks.emplace_back(
-          "longskim runs on one machine. The others are counted as RAM, with a network that takes "
-          "no time.");
-    }
-    take("other machines", "routed experts", experts);
     add_home("disk", "shared weights", shared);
     add_home("disk", "routed experts", experts);
     add_home("nowhere", "state and scratch", working);
@@ -158,11 +185,13 @@ class Houser {
   }
 
   const Model& model_;
+  const std::span<const StoredMatrix> stored_;
   const EngineOptions& options_;
   const MachineProfile& machine_;
   ScratchPlan scratch_;
   std::vector<int64_t> bytes_on_gpu_;
   int64_t weights_ = 0, tables_ = 0, experts_ = 0;
+  int64_t room_elsewhere_ = 0;  // for experts, on other machines
   Housing out_;
 };
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "analysis/plan/machine_profile.h"
+#include "cluster/shares.h"
 #include "engine/options.h"
 
 namespace longskim {
@@ -24,6 +25,7 @@ struct Housing {
   std::vector<Home> homes;
   std::vector<std::string> remarks;
 
+  std::vector<cluster::LayerShares> shares;  // of the experts, if there are several machines
   bool uses_gpus = false;
   double experts_on_gpus = 0, experts_on_disk = 0, shared_on_disk = 0;  // shares of their bytes
 };

@@ -10,6 +10,7 @@ namespace longskim {
 namespace {
 
 constexpr int kMachineFileVersion = 1;
+constexpr double kUsualLatencySeconds = 20e-6;  // of TCP within a rack
 
 double seconds_on(const KernelCurve& curve, double uses) {
   const auto above = std::ranges::find_if(curve, [&](auto& point) { return point.first >= uses; });
@@ -47,8 +48,8 @@ double MachineProfile::cpu_seconds(const Work& work) const {
 MachineProfile read_machine_profile(const std::filesystem::path& path) {
   const Config file = Config::parse(read_text_file(path), path.string());
   file.require("version", {std::to_string(kMachineFileVersion)});
-  file.allow_only({"version", "name", "memory", "threads", "machines", "disk_bytes_per_s", "cpu",
-                   "gpu", "precision", "kernels"});
+  file.allow_only({"version", "name", "memory", "threads", "machines", "network_bits_per_s",
+                   "network_latency_s", "disk_bytes_per_s", "cpu", "gpu", "precision", "kernels"});
   file.require("precision", {R"("fast")", R"("exact")"});
   const Config cpu = file.section("cpu");
   cpu.allow_only({"bytes_per_s", "float_ops_per_s", "int8_ops_per_s"});
@@ -57,9 +58,14 @@ MachineProfile read_machine_profile(const std::filesystem::path& path) {
       .memory = file.bytes("memory"),
       .threads = file.integer("threads", 1, 1024, 16),
       .machines = file.integer("machines", 1, 1024, 1),
+      .network_bits_per_s =
+          file.has("network_bits_per_s") ? read_rate(file, "network_bits_per_s") : 0,
+      .network_latency_s = file.number("network_latency_s", kUsualLatencySeconds),
       .disk_bytes_per_s = file.has("disk_bytes_per_s") ? read_rate(file, "disk_bytes_per_s") : 0,
       .cpu = read_rates(cpu),
       .precision = file.text("precision", "") == "exact" ? Precision::kExact : Precision::kFast};
+  if (machine.network_latency_s < 0 || machine.network_latency_s > 1)
+    file.refuse("network_latency_s", "seconds from 0 to 1, such as 2e-5");
   for (const Config& point : file.sections("kernels")) {
     machine.kernels[point.text("kernel")][point.size("uses")] = read_rate(point, "values_per_s");
   }

@@ -30,7 +30,9 @@ struct MachineProfile {
   int64_t memory = 0;
   int64_t threads = 1;
   int64_t machines = 1;
-  double disk_bytes_per_s = 0;  // 0 if unknown
+  double network_bits_per_s = 0;  // of each machine's link; 0 if unknown
+  double network_latency_s = 0;   // one way
+  double disk_bytes_per_s = 0;    // 0 if unknown
   Rates cpu;
   Precision precision = Precision::kFast;  // that the kernels were timed in
   std::map<std::string, KernelCurve, std::less<>> kernels;

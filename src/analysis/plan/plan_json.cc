@@ -40,6 +40,8 @@ Json speed_json(const SpeedAtDepth& speed) {
           {"prefill_tokens_per_s", 1 / speed.prefill.total()},
           {"prefill_seconds", speed.prefill_seconds},
           {"first_answer_seconds", speed.first_answer_seconds},
+          {"exchange_bytes_per_token", speed.exchanged_bytes},
+          {"undivided_share", speed.undivided_share},
           {"decode_stages", stage_json(speed.decode)},
           {"prefill_stages", stage_json(speed.prefill)}};
 }

@@ -132,6 +132,12 @@ ReportTable speed_table(const Plan& plan) {
                     {{"depth", "decode tok/s", "prefill tok/s", "prefill from 0", "first answer"}},
                     {fmt::format("The first answer token follows {} tokens of reasoning.",
                                  format_count(plan.reasoning_tokens))}};
+  if (const SpeedAtDepth& deepest = plan.speeds.back(); deepest.exchanged_bytes > 0) {
+    table.remarks.push_back(
+        fmt::format("A token exchanges {} between machines. When the context is full, {:.0f}% of "
+                    "the bytes that it reads stay on rank 0, however many there are.",
+                    bytes_cell(deepest.exchanged_bytes), 100 * deepest.undivided_share));
+  }
   if (plan.sequences > 1) table.rows[0].push_back(fmt::format("decode of {}", plan.sequences));
   for (const SpeedAtDepth& speed : plan.speeds) {
     table.rows.push_back({format_count(speed.depth), rate_cell(1 / speed.decode.total()),

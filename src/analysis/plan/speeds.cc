@@ -1,5 +1,6 @@
 #include "analysis/plan/speeds.h"
 
+#include "analysis/plan/spread.h"
 #include "engine/survey.h"
 
 namespace longskim {
@@ -14,6 +15,7 @@ class StepEstimate {
                const MachineProfile& machine, const Housing& housing, int64_t sequences,
                int64_t tokens)
       : ops_(ops_of_step(model, sequences * tokens, sequences)),
+        spread_(model, housing.shares, sequences * tokens, machine),
         stored_(stored),
         machine_(machine),
         housing_(housing),
@@ -24,25 +26,39 @@ class StepEstimate {
     StageTimes times;
     for (const Op& op : ops_) {
       const Work work = work_of(op, stored_, {sequences_, tokens_, depth});
-      times[work.stage] += seconds_of(work) / (sequences_ * tokens_);
+      times[work.stage] += seconds_of(work, spread_.busiest_part(op)) / (sequences_ * tokens_);
     }
+    times[Stage::kExchange] = spread_.exchange_seconds / (sequences_ * tokens_);
     return times;
   }
 
+  double exchanged_bytes() const { return spread_.exchanged_bytes; }
+
+  double undivided_share(int64_t depth) const {
+    double all = 0, experts = 0;
+    for (const Op& op : ops_) {
+      const Work work = work_of(op, stored_, {sequences_, tokens_, depth});
+      all += work.bytes;
+      if (work.source == Work::Source::kExperts) experts += work.bytes;
+    }
+    return 1 - experts / all;
+  }
+
  private:
-  double seconds_of(const Work& work) const {
+  double seconds_of(const Work& work, double busiest_part) const {
     const bool of_experts = work.source == Work::Source::kExperts;
     const double on_gpus = of_experts ? housing_.experts_on_gpus : housing_.uses_gpus ? 1 : 0;
     const double on_disk = of_experts                            ? housing_.experts_on_disk
                            : work.source == Work::Source::kState ? 0
                                                                  : housing_.shared_on_disk;
-    double seconds = (1 - on_gpus) * machine_.cpu_seconds(work);
+    double seconds = (1 - on_gpus) * busiest_part * machine_.cpu_seconds(work);
     if (on_gpus > 0) seconds += on_gpus * machine_.gpu.roofline_seconds(work);
     if (machine_.disk_bytes_per_s > 0) seconds += on_disk * work.bytes / machine_.disk_bytes_per_s;
     return seconds;
   }
 
   const std::vector<Op> ops_;
+  const Spread spread_;
   const std::span<const StoredMatrix> stored_;
   const MachineProfile& machine_;
   const Housing& housing_;
@@ -81,7 +97,8 @@ std::vector<SpeedAtDepth> estimate_speeds(const Model& model, std::span<const St
     const double reasoning =
         reasoning_tokens * decode.per_token(depth + reasoning_tokens / 2).total();
     speeds.push_back({depth, decode.per_token(depth), prefill.per_token(depth),
-                      1 / batch.per_token(depth).total(), so_far, so_far + reasoning});
+                      1 / batch.per_token(depth).total(), so_far, so_far + reasoning,
+                      decode.exchanged_bytes(), decode.undivided_share(depth)});
     start = depth;
   }
   return speeds;

@@ -14,6 +14,8 @@ struct SpeedAtDepth {
   double batch_tokens_per_s;   // of all the sequences, decoding together
   double prefill_seconds;      // for a prompt that long
   double first_answer_seconds;
+  double exchanged_bytes;  // between machines, for a decoded token
+  double undivided_share;  // of the bytes that it reads, those that are not routed experts
 };
 
 std::set<std::string_view> kernels_of(const Model& model, std::span<const StoredMatrix> stored);
