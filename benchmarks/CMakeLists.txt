@@ -7,6 +7,9 @@ endif()
 add_executable(cache_restore cache_restore.cc)
 target_link_libraries(cache_restore PRIVATE longskim_analysis)
 
+add_executable(disk_streaming disk_streaming.cc)
+target_link_libraries(disk_streaming PRIVATE longskim_analysis)
+
 file(GLOB gpu_sources CONFIGURE_DEPENDS gpu/*.cc)
 add_executable(gpu_kernels ${gpu_sources})
 target_link_libraries(gpu_kernels PRIVATE longskim_kernels benchmark::benchmark_main)

@@ -69,10 +69,11 @@ class Bench {
 
     BenchRow row{depth, start};
     const double exchanged_before = engine_.exchanged_bytes();
-    row.prefill_tokens_per_s = timed(prefill, row.prefill_stages, [&] {
+    row.prefill_tokens_per_s = timed(prefill, row.prefill_stages, row.prefill_traffic, [&] {
       feed("Timing prefill", engine_.runner(), prefill, [] {});
     });
-    row.decode_tokens_per_s = timed(steps, row.decode_stages, [&] { decode(steps); });
+    row.decode_tokens_per_s =
+        timed(steps, row.decode_stages, row.decode_traffic, [&] { decode(steps); });
     row.exchange_bytes_per_token = (engine_.exchanged_bytes() - exchanged_before) /
                                    ((prefill + steps) * std::ssize(sequences_));
     row.peak_bytes = engine_.budget().peak();
@@ -99,7 +100,7 @@ class Bench {
         left -= rows;
         const Chunk chunk{&sequence, random_tokens(rows),
                           left == 0 && runner.limits().logit_rows > 0};
-        runner.forward({&chunk, 1});
+        runner.forward({&chunk, 1}, nullptr, [](int /*layer*/) { throw_if_interrupted(); });
         runner.commit();
         progress.update(done += rows);
       }
@@ -119,15 +120,19 @@ class Bench {
   }
 
   // Returns tokens a second, over all sequences. Time between ops counts as `other`.
-  double timed(int64_t tokens, StageTimes& stages, const std::function<void()>& work) {
+  double timed(int64_t tokens, StageTimes& stages, DiskTraffic& traffic,
+               const std::function<void()>& work) {
     if (tokens == 0) return 0;
     Backend& backend = engine_.backend();
     backend.wait();
     engine_.take_stage_times();
+    const StreamedWeights* streamed = engine_.route().streamed;
+    const DiskTraffic before = streamed ? streamed->traffic() : DiskTraffic{};
     const Stopwatch watch;
     work();
     backend.wait();
     const double seconds = watch.seconds();
+    if (streamed) traffic = streamed->traffic().since(before);
     stages = engine_.take_stage_times();
     stages[Stage::kOther] += seconds - stages.total();
     return tokens * std::ssize(sequences_) / seconds;
@@ -179,6 +184,9 @@ BenchReport run_bench(const std::filesystem::path& folder, EngineOptions engine_
   bench.measure(0, 0, std::min<int64_t>(options.prefill, 16), std::min<int64_t>(options.decode, 3));
 
   BenchReport report{engine.description(), engine.weights().mapped_bytes()};
+  if (const StreamedWeights* streamed = engine.route().streamed) {
+    report.weight_bytes += streamed->plan().bytes_read_directly();
+  }
   for (const int64_t depth : options.depths)
     report.rows.push_back(bench.measure(depth, start_of(depth), options.prefill, options.decode));
   return report;

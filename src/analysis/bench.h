@@ -3,6 +3,7 @@
 
 #include <functional>
 
+#include "engine/disk/streamed_weights.h"
 #include "engine/engine.h"
 
 namespace longskim {
@@ -20,8 +21,9 @@ struct BenchRow {
   double prefill_tokens_per_s = 0;
   double decode_tokens_per_s = 0;
   int64_t peak_bytes = 0;
-  StageTimes prefill_stages, decode_stages;  // each adds up to the time that its phase took
-  double exchange_bytes_per_token = 0;       // between machines, over both phases
+  StageTimes prefill_stages, decode_stages;     // each adds up to the time that its phase took
+  double exchange_bytes_per_token = 0;          // between machines, over both phases
+  DiskTraffic prefill_traffic, decode_traffic;  // nothing unless weights stream
 };
 
 struct BenchReport {

@@ -93,6 +93,20 @@ const StoredTensor* Checkpoint::find(std::string_view name) const {
   return found == tensors_.end() ? nullptr : found->second;
 }
 
+const WatchedFile& Checkpoint::file_holding(const uint8_t* data) const {
+  const auto file = std::ranges::find_if(files_, [&](const SafetensorsFile& each) {
+    const std::span<const std::byte> bytes = each.contents().bytes();
+    return reinterpret_cast<uintptr_t>(data) - reinterpret_cast<uintptr_t>(bytes.data()) <
+           bytes.size();
+  });
+  LONGSKIM_CHECK(file != files_.end());
+  return file->contents();
+}
+
+void Checkpoint::check_files() const {
+  for (const SafetensorsFile& file : files_) file.contents().check();
+}
+
 const StoredTensor& Checkpoint::at(const std::string& name, const Shape& expected_shape) const {
   if (const StoredTensor* tensor = find(name)) return *tensor;
   const auto listed = listed_but_absent_.find(name);

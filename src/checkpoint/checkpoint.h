@@ -30,6 +30,12 @@ class Checkpoint {
 
   const std::map<std::string_view, const StoredTensor*>& tensors() const { return tensors_; }
 
+  // `data` points into one of the tensors.
+  const WatchedFile& file_holding(const uint8_t* data) const;
+
+  // Throws ReadFailure unless every byte read so far was the released one.
+  void check_files() const;
+
  private:
   void open_shards(const std::filesystem::path& folder);
   void add(const std::filesystem::path& shard);

@@ -9,7 +9,7 @@
 #include <string>
 #include <vector>
 
-#include "base/file.h"
+#include "base/watched_file.h"
 
 namespace longskim {
 
@@ -40,11 +40,14 @@ class SafetensorsFile {
   const std::filesystem::path& path() const { return path_; }
   const std::map<std::string, StoredTensor>& tensors() const { return tensors_; }
 
+  // To be checked after tensors have been read.
+  const WatchedFile& contents() const { return mapping_; }
+
  private:
   void read_header(std::span<const std::byte> text, std::span<const std::byte> data);
 
   std::filesystem::path path_;
-  MappedFile mapping_;
+  WatchedFile mapping_;
   std::map<std::string, StoredTensor> tensors_;
 };
 

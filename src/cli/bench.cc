@@ -30,6 +30,10 @@ void print_json(const BenchReport& report, const BenchArguments& arguments) {
                     {"decode_tokens_per_s", row.decode_tokens_per_s},
                     {"peak_bytes", row.peak_bytes},
                     {"exchange_bytes_per_token", row.exchange_bytes_per_token},
+                    {"prefill_hit_rate", row.prefill_traffic.hit_rate()},
+                    {"decode_hit_rate", row.decode_traffic.hit_rate()},
+                    {"prefill_bytes_read", row.prefill_traffic.bytes_read},
+                    {"decode_bytes_read", row.decode_traffic.bytes_read},
                     {"prefill_stages", stage_json(row.prefill_stages)},
                     {"decode_stages", stage_json(row.decode_stages)}});
   }
@@ -56,6 +60,23 @@ void print_stages(const BenchReport& report, const char* phase, StageTimes Bench
   fmt::print("\n");
 }
 
+void print_disk_traffic(const BenchReport& report) {
+  const BenchRow& first = report.rows[0];
+  if (first.prefill_traffic.bytes_read + first.decode_traffic.bytes_read +
+          first.decode_traffic.uses ==
+      0) {
+    return;
+  }
+  fmt::print("\nFrom the disk\n{:>8} {:>17} {:>12} {:>17} {:>12}\n", "depth", "prefill hit rate",
+             "read", "decode hit rate", "read");
+  for (const BenchRow& row : report.rows) {
+    fmt::print("{:>8}", row.depth);
+    for (const DiskTraffic& traffic : {row.prefill_traffic, row.decode_traffic})
+      fmt::print(" {:>17.3f} {:>12}", traffic.hit_rate(), format_bytes(traffic.bytes_read));
+    fmt::print("\n");
+  }
+}
+
 void print_table(const BenchReport& report, const BenchArguments& arguments) {
   fmt::print("{}: {}\n\n", processor_name(), report.kernels);
   fmt::print("{:>8} {:>14} {:>14} {:>12}\n", "depth", "prefill tok/s", "decode tok/s",
@@ -66,6 +87,7 @@ void print_table(const BenchReport& report, const BenchArguments& arguments) {
   }
   if (const double bytes = report.rows[0].exchange_bytes_per_token; bytes > 0)
     fmt::print("\nRanks exchange {} a token.\n", format_bytes(static_cast<int64_t>(bytes)));
+  print_disk_traffic(report);
   print_stages(report, "Prefill", &BenchRow::prefill_stages,
                arguments.bench.prefill * arguments.sequences);
   print_stages(report, "Decode", &BenchRow::decode_stages,

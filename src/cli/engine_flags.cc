@@ -6,15 +6,19 @@ void EngineFlags::declare(Flags& flags) {
   flags.choice("--precision", precision, {"exact", "fast"},
                "exact keeps activations and state in float32");
   flags.size("--threads", engine_.threads, 1, 1024, "By default, one for each core");
-  flags.size("--chunk", chunk_, 1, Model::kMaxContext,
-             "Tokens prefilled in one step. By default 512, or up to 4K on a GPU");
+  flags.size(
+      "--chunk", chunk_, 1, Model::kMaxContext,
+      "Tokens prefilled in one step. By default 512, and more on a GPU or while weights stream");
   if (has_context_flag) {
     flags.size(
         "--context", engine_.context, 1, Model::kMaxContext,
         "The longest sequence. By default the model's limit, or the most that fits in memory");
   }
   flags.size("--memory", engine_.memory, 1, int64_t{1} << 50,
-             "Bytes for weights, state and scratch, as in 24G. By default, 90% of RAM");
+             "Bytes for weights, state and scratch, as in 24G. By default, 90% of RAM. "
+             "Weights that do not fit stream from the disk");
+  flags.text("--latents-dir", latents_folder_,
+             "A folder on a fast disk, to keep the state that a token reads only a selection of");
   flags.size("--draft", draft_, 0, 64,
              "The most tokens to guess ahead in one step of a reply. 0 turns guessing off");
   flags.choice("--device", device_, {"auto", "cpu", "cuda"}, "Where the model runs");
@@ -33,6 +37,7 @@ EngineOptions EngineFlags::options() const {
                    : device_ == "cpu" ? DeviceChoice::kCpu
                                       : DeviceChoice::kAuto;
   options.step.rows = chunk_.value_or(options.step.rows);
+  options.latents_folder = latents_folder_.value_or("");
   options.spare_carries = 4;
   options.step_may_grow = !chunk_;
   if (draft_ > 0) options.step.tentative_rows = options.step.logit_rows = draft_ + 1;

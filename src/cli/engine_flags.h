@@ -18,6 +18,7 @@ class EngineFlags {
  private:
   std::string device_ = "auto";
   std::optional<int64_t> chunk_;
+  std::optional<std::string> latents_folder_;
   int64_t draft_ = 7;
   EngineOptions engine_;
 };

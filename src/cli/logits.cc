@@ -36,6 +36,7 @@ std::vector<TokenId> read_ids(const std::string& path) {
     if (ids[i] != id)
       throw BadInput("{}: found the token id {}, expected one of 32 bits", path, id);
   }
+  file.contents().check();
   return ids;
 }
 
@@ -61,7 +62,7 @@ int write_logits(const LogitsArguments& arguments) {
     throw_if_interrupted();
     const int64_t rows = std::min(runner.limits().rows, count - first);
     const Chunk chunk{&sequence, std::span(ids).subspan(first, rows), rows};
-    runner.forward({&chunk, 1});
+    runner.forward({&chunk, 1}, nullptr, [](int /*layer*/) { throw_if_interrupted(); });
     runner.commit();
     for (int64_t row = 0; row < rows; ++row) {
       check_finite(runner.logits(row), first + row);

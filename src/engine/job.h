@@ -35,7 +35,8 @@ struct Job {
   std::optional<LookupDrafter> lookup;
   std::vector<TokenId> drafted;  // the one token to be fed, and then the guesses
   bool drafted_by_layers = false;
-  std::optional<Finish> ending;  // once the step in progress is committed
+  std::unique_ptr<StateBlock> carries_before;  // the step in progress, if that may be abandoned
+  std::optional<Finish> ending;                // once the step in progress is committed
 };
 
 }  // namespace longskim

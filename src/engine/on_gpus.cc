@@ -19,6 +19,9 @@ class OnGpus final : public Installation {
       : Installation(order.model.state()),
         order_(order),
         threads_(static_cast<int>(*order.options.threads)) {
+    if (!order.options.latents_folder.empty()) {
+      throw BadInput("--latents-dir is for the CPU. A GPU's latents go to RAM when they must.");
+    }
     open_gpus();
     choose_step();
     Placement placement = place_on_gpus(order.model, needs(), capacities_);
@@ -26,6 +29,7 @@ class OnGpus final : public Installation {
     check_banks(placement);
     mapped_weights = order.budget.claim(placement.host_expert_bytes, "the experts in RAM");
     route = placement.route;
+    route.checkpoint = &order.checkpoint;
     context = placement.context;
     context_bound = "--gpu-memory " + format_bytes(std::ranges::min(capacities_));
 

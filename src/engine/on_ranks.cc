@@ -234,6 +234,7 @@ class HeldExperts {
 
   void run(const Order& order) {
     worker_.run(order);
+    checkpoint_.check_files();
     worker_.send_result();
   }
 

@@ -1,6 +1,7 @@
 // How a model is to be run.
 #pragma once
 
+#include <filesystem>
 #include <optional>
 #include <string>
 
@@ -21,13 +22,14 @@ struct EngineOptions {
   std::optional<int64_t> memory;   // by default, most of the machine's
   std::optional<int64_t> context;  // by default, the model's limit or else the most that fits
   int64_t sequences = 1;           // how many may be that long at once
-  int64_t spare_carries = 0;  // sets that a GPU keeps room for, for snapshots and short requests
+  int64_t spare_carries = 0;       // sets to keep room for, for snapshots and short requests
   StepLimits step{.rows = 512};
-  bool step_may_grow = false;  // on a GPU that has room for it
+  bool step_may_grow = false;  // on a GPU, or while weights stream, if there is room
   DeviceChoice device = DeviceChoice::kCpu;
-  std::optional<int64_t> gpu_memory;  // for each GPU; by default, most of what is free
-  int64_t spare_scratch = 0;          // bytes of each GPU that the caller will allocate
-  cluster::Ranks* ranks = nullptr;    // if others are to hold some of the experts
+  std::optional<int64_t> gpu_memory;     // for each GPU; by default, most of what is free
+  int64_t spare_scratch = 0;             // bytes of each GPU that the caller will allocate
+  cluster::Ranks* ranks = nullptr;       // if others are to hold some of the experts
+  std::filesystem::path latents_folder;  // if set, logs that are only gathered from go there
 };
 
 // The rest is left to the system and to the program itself.

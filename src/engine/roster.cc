@@ -1,5 +1,7 @@
 #include "engine/roster.h"
 
+#include <bit>
+
 #include "base/arithmetic.h"
 
 namespace longskim {
@@ -11,12 +13,19 @@ void take_in_new_tokens(Job& job) {
   job.tokens.insert(job.tokens.end(), made.begin() + known, made.end());
 }
 
+// A snapshot ends a chunk, and each chunk that streams reads the experts again.
+int64_t snapshot_interval(Engine& engine) {
+  const int64_t rows = engine.route().streamed ? engine.runner().limits().rows : 1;
+  return std::max<int64_t>(PrefixCache::kInterval, std::bit_floor<uint64_t>(rows));
+}
+
 }  // namespace
 
 Roster::Roster(Engine& engine, const SchedulerOptions& options)
     : engine_(engine),
       slots_(options.slots.value_or(engine.sequences())),
       has_carries_(engine.model().state().carry_bytes() > 0),
+      interval_(snapshot_interval(engine)),
       cache_(engine, options.disk) {
   if (options.tokenizer) spellings_.emplace(*options.tokenizer, cache_.disk());
 }
@@ -133,7 +142,7 @@ void Roster::plan_marks(Job& job, int64_t shared) const {
   job.marks = {{prompt, Reason::kEnd}, {prompt - job.request.unstable_tail, Reason::kEnd}};
   if (has_carries_ && shared >= job.position() + kLeastShared)
     job.marks.try_emplace(shared, Reason::kBranch);
-  job.marks.try_emplace(round_up(job.position() + 1, PrefixCache::kInterval), Reason::kInterval);
+  job.marks.try_emplace(round_up(job.position() + 1, interval_), Reason::kInterval);
   job.marks.erase(job.marks.begin(), job.marks.upper_bound(job.position()));
 }
 
@@ -146,8 +155,7 @@ void Roster::reserve(int64_t tokens) {
     } catch (const OutOfMemory& error) {
       const auto youngest = std::prev(running_.end());
       if (running_.size() == 1) {
-        job->reply->error = error.what();
-        return finish(*job, Finish::kFailed);
+        return fail(*job, error.what());
       }
       if (job == youngest) ++job;
       keep(*youngest, youngest->position(), Reason::kEnd);
@@ -159,6 +167,26 @@ void Roster::reserve(int64_t tokens) {
   }
 }
 
+void Roster::prepare_to_abandon(Job& job) try {
+  job.carries_before = job.sequence->copy_carries();
+} catch (const OutOfMemory&) {  // the job can still be abandoned, at the price of its state
+}
+
+void Roster::abandon(Job& job) {
+  if (job.carries_before) {
+    job.sequence->restore_carries(std::move(job.carries_before));
+    return finish(job, Finish::kCancelled);
+  }
+  const std::shared_ptr<Reply> reply = job.reply;
+  finish(job, Finish::kFailed);
+  reply->finish = Finish::kCancelled;
+}
+
+void Roster::fail(Job& job, std::string_view error) {
+  job.reply->error = error;
+  finish(job, Finish::kFailed);
+}
+
 void Roster::keep(Job& job, int64_t position, Reason reason, std::span<const float> logits) {
   cache_.keep(job.request.cache_salt, *job.sequence, job.first(position), logits, reason,
               job.number);
@@ -166,6 +194,7 @@ void Roster::keep(Job& job, int64_t position, Reason reason, std::span<const flo
 
 void Roster::advance(Job& job, int64_t fed, std::span<const float> logits) {
   Reply& reply = *job.reply;
+  job.carries_before.reset();
   cache_.tick(fed);
   take_in_new_tokens(job);
   reply.prefilled_tokens =
@@ -178,7 +207,7 @@ void Roster::advance(Job& job, int64_t fed, std::span<const float> logits) {
     const int64_t position = has_carries_ ? job.position() : mark;
     keep(job, position, reason, position == job.position() ? logits : std::span<const float>());
     job.marks.erase(mark);
-    job.marks.try_emplace(round_up(job.position() + 1, PrefixCache::kInterval), Reason::kInterval);
+    job.marks.try_emplace(round_up(job.position() + 1, interval_), Reason::kInterval);
   }
   if (job.ending) finish(job, *job.ending);
 }

@@ -34,6 +34,13 @@ class Roster {
   // on return.
   void advance(Job& job, int64_t fed, std::span<const float> logits);
 
+  // Before a step that may be abandoned, so that the steps before it need not be lost.
+  void prepare_to_abandon(Job& job);
+
+  // Both end a job whose step did not finish.
+  void abandon(Job& job);
+  void fail(Job& job, std::string_view error);
+
   std::list<Job>& running() { return running_; }  // oldest first
   int64_t waiting() const { return std::ssize(waiting_); }
   int64_t preemptions() const { return preemptions_; }
@@ -54,6 +61,7 @@ class Roster {
   Engine& engine_;
   const int64_t slots_;
   const bool has_carries_;
+  const int64_t interval_;  // between snapshots along a sequence
   PrefixCache cache_;
   std::optional<Spellings> spellings_;
   std::list<Job> waiting_, running_;

@@ -45,6 +45,7 @@ void Router::submit(const Op& op) {
 }
 
 void Router::begin_layer(int layer, const Tensor& live) {
+  if (before_layer_ && *before_layer_) (*before_layer_)(layer);
   if (!route_.gpu_of_layer.empty()) backend_.hand_over(route_.gpu_of_layer[layer], live);
 }
 

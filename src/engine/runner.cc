@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "checkpoint/checkpoint.h"
+
 namespace longskim {
 namespace {
 
@@ -124,6 +126,7 @@ void Runner::upload_chunks(const Tensor& first_part) {
 
 void Runner::clear_step() {
   LONGSKIM_CHECK(chunks_.empty());
+  router_.call_before_layers(nullptr);
   infos_.clear();
   sequences_.clear();
   for (auto* list : {&tokens_, &chunk_of_row_, &logit_picks_}) list->clear();
@@ -147,9 +150,13 @@ Step Runner::start_step(Arena& arena, const StepInputs& inputs, ChoiceWatcher* w
 
 void Runner::fetch_logits(const Tensor& logits) {
   logit_rows_ = logits.rows;
-  if (!logits) return backend_.flush();
-  backend_.download(logits.address,
-                    std::span(logits_.data<std::byte>(), logits.rows * logits.pitch));
+  if (logits) {
+    backend_.download(logits.address,
+                      std::span(logits_.data<std::byte>(), logits.rows * logits.pitch));
+  } else {
+    backend_.flush();
+  }
+  if (route_.checkpoint) route_.checkpoint->check_files();
 }
 
 int64_t Runner::draft_rows(const Model& model, const StepLimits& limits) {
@@ -172,9 +179,11 @@ void Runner::draft(Sequence& sequence, std::span<const TokenId> tokens) {
   fetch_logits(model_.draft(step, inputs.tokens.row_range(0, rows), kept));
 }
 
-void Runner::forward(std::span<const Chunk> chunks, ChoiceWatcher* watcher) {
+void Runner::forward(std::span<const Chunk> chunks, ChoiceWatcher* watcher,
+                     const BeforeLayer& before_layer) {
   LONGSKIM_CHECK(!chunks.empty());
   clear_step();
+  router_.call_before_layers(&before_layer);
   for (const Chunk& chunk : chunks) {
     if (chunk.tentative) describe(chunk, false);
   }

@@ -71,8 +71,10 @@ class Runner {
   const StepLimits& limits() const { return limits_; }
 
   // Each sequence may appear once. Token ids must be in the vocabulary. Allocates nothing but the
-  // pages that sequences grow into. The chunks must stay valid until commit().
-  void forward(std::span<const Chunk> chunks, ChoiceWatcher* watcher = nullptr);
+  // pages that sequences grow into. The chunks must stay valid until commit(). Throws ReadFailure
+  // if a file fails. After any throw, the sequences' carries are part updated.
+  void forward(std::span<const Chunk> chunks, ChoiceWatcher* watcher = nullptr,
+               const BeforeLayer& before_layer = {});
 
   // Of the last forward call: the rows that wanted logits, in the order of the chunks.
   std::span<const float> logits(int64_t row) const;

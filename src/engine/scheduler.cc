@@ -2,6 +2,9 @@
 
 #include <algorithm>
 
+#include "base/interrupt.h"
+#include "engine/survey.h"
+
 namespace longskim {
 namespace {
 
@@ -15,7 +18,8 @@ Scheduler::Scheduler(Engine& engine, const SchedulerOptions& options)
       roster_(engine, options),
       draft_cost_(engine.keeps_same_bits()),
       layer_drafter_(engine.model(), engine.runner()),
-      pace_(engine.runner().limits().rows, engine.keeps_same_bits()) {}
+      pace_(engine.runner().limits().rows, engine.keeps_same_bits()),
+      layers_(engine.route().streamed ? std::ssize(Survey(engine.model()).layers) : 0) {}
 
 // Each of the `others` keeps a row.
 void Scheduler::draft(Job& job, int64_t others) {
@@ -79,7 +83,33 @@ bool Scheduler::add_prompts() {
   return only_paced && batch_.size() > decoders;
 }
 
-bool Scheduler::step() {
+// False if the step was abandoned.
+bool Scheduler::forward_while_wanted(const IsWanted& is_wanted) try {
+  for (Job* job : batch_jobs_) roster_.prepare_to_abandon(*job);
+  engine_.runner().forward(batch_, nullptr, [&](int layer) {
+    bool goes_on = false;
+    for (size_t i = 0; i < batch_.size(); ++i) {
+      const Job& job = *batch_jobs_[i];
+      goes_on |=
+          is_wanted(*job.reply, job.position() + std::ssize(batch_[i].tokens) * layer / layers_);
+    }
+    if (!goes_on) throw Interrupted();
+  });
+  return true;
+} catch (const Interrupted&) {
+  for (Job* job : batch_jobs_) roster_.abandon(*job);
+  return false;
+}
+
+// Whichever read failed, any running job may be next to need that file.
+bool Scheduler::step(const IsWanted& is_wanted) try {
+  return run_step(is_wanted);
+} catch (const ReadFailure& failure) {
+  while (!roster_.running().empty()) roster_.fail(roster_.running().front(), failure.what());
+  throw;
+}
+
+bool Scheduler::run_step(const IsWanted& is_wanted) {
   const bool had_work = roster_.waiting() > 0 || !roster_.running().empty();
   roster_.admit();
   room_ = engine_.runner().limits();
@@ -94,7 +124,11 @@ bool Scheduler::step() {
 
   Stopwatch watch;
   Runner& runner = engine_.runner();
-  runner.forward(batch_);
+  if (layers_ == 0 || decoders > 0 || !is_wanted) {
+    runner.forward(batch_);
+  } else if (!forward_while_wanted(is_wanted)) {
+    return true;
+  }
   accepted_.clear();
   for (int64_t i = 0, logit_row = 0; i < std::ssize(batch_); logit_row += batch_[i++].logit_rows) {
     accepted_.push_back(answer(*batch_jobs_[i], batch_[i], logit_row));

@@ -24,12 +24,20 @@ class Scheduler {
   // Starts what can start, which step() does too. Replies then show what was reused.
   void admit() { roster_.admit(); }
 
-  // False if there was nothing to do.
-  bool step();
+  // While weights stream, a step of prompts can take minutes. So before each layer, each of its
+  // requests is asked about, with how many of its tokens' work is done. If none is wanted any
+  // longer, the step stops there and they are cancelled.
+  using IsWanted = std::function<bool(const Reply& reply, int64_t prefilled_tokens)>;
+
+  // False if there was nothing to do. If a file fails, the running requests fail with it, and
+  // ReadFailure is thrown. The scheduler can then go on.
+  bool step(const IsWanted& is_wanted = {});
 
   Roster& roster() { return roster_; }
 
  private:
+  bool run_step(const IsWanted& is_wanted);
+  bool forward_while_wanted(const IsWanted& is_wanted);
   void add_chunk(Job& job, const Chunk& chunk);
   void add_decoders();
   bool add_prompts();
@@ -43,6 +51,7 @@ class Scheduler {
   DraftCost draft_cost_;
   LayerDrafter layer_drafter_;
   PrefillPace pace_;
+  const int64_t layers_;  // 0 unless weights stream
 
   // The step in progress.
   StepLimits room_;

@@ -1,6 +1,10 @@
 #include "server/worker.h"
 
+#include <algorithm>
+
+#include "base/console.h"
 #include "base/interrupt.h"
+#include "engine/disk/streamed_weights.h"
 #include "server/api_error.h"
 
 namespace longskim {
@@ -97,6 +101,13 @@ void Worker::publish() {
   metrics_.set("vllm:num_preemptions_total", roster.preemptions());
   metrics_.set("vllm:kv_cache_usage_perc", std::min(1.0, tokens / engine_.context()));
   metrics_.set("longskim:memory_bytes", engine_.budget().used());
+  if (const StreamedWeights* streamed = engine_.route().streamed) {
+    const DiskTraffic traffic = streamed->traffic();
+    metrics_.set("longskim:expert_cache_queries_total", traffic.uses);
+    metrics_.set("longskim:expert_cache_hits_total", traffic.hits);
+    metrics_.set("longskim:expert_cache_hit_rate", traffic.hit_rate());
+    metrics_.set("longskim:disk_read_bytes_total", traffic.bytes_read);
+  }
 
   const std::lock_guard lock(mutex_);
   for (const std::shared_ptr<Entry>& entry : entries_) {
@@ -105,13 +116,26 @@ void Worker::publish() {
   entries_.remove_if([](const auto& entry) { return entry->news.finish.has_value(); });
 }
 
+// A step that streams may outlast the grace, so an interrupt starts that clock here too.
+void Worker::step(double grace, Stopwatch& stopping) try {
+  scheduler_.step([&](const Reply& reply, int64_t /*prefilled_tokens*/) {
+    if (!interrupt_requested()) stopping.lap();
+    const std::lock_guard lock(mutex_);
+    return stopping.seconds() <= grace && std::ranges::any_of(entries_, [&](const auto& entry) {
+             return entry->reply.get() == &reply && !entry->is_abandoned;
+           });
+  });
+} catch (const ReadFailure& failure) {
+  notice(failure.what());
+}
+
 void Worker::run(double grace) {
   DiskStore& disk = scheduler_.roster().disk();
   try {
     for (Stopwatch stopping;;) {
       if (!is_stopping_) stopping.lap();
       if (take_orders(stopping.seconds() > grace)) {
-        scheduler_.step();
+        step(grace, stopping);
         publish();
       } else if (is_stopping_) {
         return disk.close();

@@ -53,6 +53,7 @@ class Worker {
   };
 
   bool take_orders(bool cancel_all);
+  void step(double grace, Stopwatch& stopping);
   void publish();
   void tell(Entry& entry, const StageTimes& stages);
 

@@ -37,9 +37,14 @@ Snapshot Sequence::snapshot(int64_t position) const {
   Snapshot taken{position, {pages_.begin(), pages_.begin() + layout().pages_for(position)}};
   if (layout().carry_bytes() == 0) return taken;
   LONGSKIM_CHECK(position == position_);
-  taken.carries = std::make_shared<StateBlock>(*division_, *backend_, StateBlock::Kind::kCarries);
-  taken.carries->copy_from(*carries_);
+  taken.carries = copy_carries();
   return taken;
+}
+
+std::unique_ptr<StateBlock> Sequence::copy_carries() const {
+  auto copy = std::make_unique<StateBlock>(*division_, *backend_, StateBlock::Kind::kCarries);
+  copy->copy_from(*carries_);
+  return copy;
 }
 
 void Sequence::resume(const Snapshot& snapshot) {

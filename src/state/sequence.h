@@ -32,6 +32,10 @@ class Sequence {
   // the sequence's own.
   Snapshot snapshot(int64_t position) const;
 
+  // For undoing a step that was abandoned. The copy must be of the present position.
+  std::unique_ptr<StateBlock> copy_carries() const;
+  void restore_carries(std::unique_ptr<StateBlock> copy) { carries_ = std::move(copy); }
+
   // Only while it is empty.
   void resume(const Snapshot& snapshot);
 

@@ -98,9 +98,12 @@ def test_the_engine_starts_exactly_where_the_plan_fits(plan, longskim, tiny, pre
     flags = ["--threads", 1, "--memory", "48M", "--draft", 0, "--chunk", 32, "--sequences", 32]
     longest = plan(folder, *flags)["longest_context"]
     assert plan(folder, *flags, "--context", longest)["fits"]
-    assert not plan(folder, *flags, "--context", longest + 1)["fits"]
-    refusal = longskim("bench", folder, *flags, "--context", longest + 1, code=2).stderr
-    assert f"--context {longest} or less" in refusal
+    for context in longest + 1, 2 * longest:
+        past = plan(folder, *flags, "--context", context)
+        assert not past["fits"]
+        bench = ["bench", folder, *flags, "--context", context, "--prefill", 0, "--decode", 1]
+        said = longskim(*bench, code=0 if past["streams"] else 2).stderr
+        assert ("streaming" if past["streams"] else "or less") in said
 
     found = plan(folder)
     shards = sum(path.stat().st_size for path in folder.glob("*.safetensors"))
@@ -132,7 +135,10 @@ def test_a_model_that_does_not_fit_is_placed_and_is_no_error(plan):
     small = {"memory": "64G", "disk_bytes_per_s": 5e9}
     roomy, tight = plan("deepseek-v4-flash"), plan("deepseek-v4-flash", **small)
     assert roomy["fits"] and not tight["fits"] and tight["longest_context"] == 0
-    assert placed(tight)["disk", "routed experts"] == tight["shortfall_bytes"]
+    assert tight["streams"] and not roomy["streams"] and tight["chunk"] > roomy["chunk"]
+    assert placed(tight)["disk", "routed experts"] == placed(roomy)["RAM", "routed experts"]
+    in_ram = sum(size for (place, _), size in placed(tight).items() if place == "RAM")
+    assert in_ram == pytest.approx(0.89 * 64 * GIB, rel=0.01)
     assert tight["speeds"][0]["decode_tokens_per_s"] < roomy["speeds"][0]["decode_tokens_per_s"] / 2
 
 

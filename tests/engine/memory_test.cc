@@ -84,7 +84,7 @@ TEST_P(Memory, OnlyPagesGrowWithDepth) {
   EXPECT_EQ(engine.budget().peak() - shallow, (state.pages_for(640) - 1) * state.page_bytes());
 }
 
-TEST_P(Memory, TheLongestContextThatIsAcceptedFitsToTheByte) {
+TEST_P(Memory, TheLongestResidentContextFitsToTheByte) {
   EngineOptions options{.threads = 2, .context = 512, .sequences = 2, .step = {100}};
   {
     Engine roomy(model_.path(), options);
@@ -100,8 +100,16 @@ TEST_P(Memory, TheLongestContextThatIsAcceptedFitsToTheByte) {
 
   options.context = 512;
   options.memory = engine.budget().limit() - 1;
-  EXPECT_THAT([&] { Engine(model_.path(), options); },
-              is_refused_with("1 B short", "--context 256"));
+  Engine streaming(model_.path(), options);
+  ASSERT_NE(streaming.route().streamed, nullptr);
+  Sequence sequence = streaming.new_sequence();
+  sequence.prepare(3);
+  const Tokens tokens = continued({}, 3, random_);
+  const Chunk chunk{&sequence, tokens, 1};
+  const int64_t before = heap_allocations;
+  streaming.runner().forward({&chunk, 1});
+  streaming.runner().commit();
+  EXPECT_EQ(heap_allocations, before) << "nor does a step that streams allocate";
 }
 
 TEST_P(Memory, AContextShorterThanADraftStillStarts) {

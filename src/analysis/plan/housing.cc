@@ -4,16 +4,13 @@
 #include <functional>
 
 #include "base/units.h"
+#include "engine/cpu_plan.h"
 #include "engine/on_ranks.h"
 #include "engine/placement.h"
 #include "kernels/gpu/conveyor.h"
 
 namespace longskim {
 namespace {
-
-// The code, the tokenizer and the threads' stacks; and the table and header entries of a weight.
-constexpr int64_t kProgramBytes = 96 << 20;
-constexpr int64_t kBytesToDescribeAWeight = 2048;
 
 constexpr int64_t kMostPlannedSequences = 4096;
 
@@ -31,10 +28,13 @@ class Houser {
  public:
   Houser(const Model& model, std::span<const StoredMatrix> stored, const EngineOptions& options,
          const MachineProfile& machine)
-      : model_(model), stored_(stored), options_(options), machine_(machine) {
-    Budget unlimited(INT64_MAX);
-    const auto cpu = make_backend(options.kernels, options.precision, *options.threads, unlimited);
-    scratch_ = plan_scratch(model, *cpu, options.step);
+      : model_(model),
+        stored_(stored),
+        options_(options),
+        machine_(machine),
+        cpu_(make_backend(options.kernels, options.precision, *options.threads, unlimited_)),
+        state_(divide_state_on_cpu(model, options)) {
+    scratch_ = plan_scratch(model, *cpu_, options.step, std::ssize(state_.parts()));
     for (size_t id = 0; id < stored.size(); ++id) {
       const TensorEntry& entry = model.tensors().entries[id];
       bytes_on_gpu_.push_back(gpu::placed_bytes(stored[id], entry.use));
@@ -53,8 +53,9 @@ class Houser {
     const int64_t sequences = options_.sequences;
     out_.weights = weights_;
     out_.scratch = scratch_.total();
-    out_.state = sequences * model_.state().sequence_bytes(context);
-    out_.program = kProgramBytes + kBytesToDescribeAWeight * std::ssize(bytes_on_gpu_);
+    out_.state = state_in_memory(state_, context, sequences);
+    out_.chunk = options_.step.rows;
+    out_.program = program_bytes(model_);
     out_.budget = *options_.memory;
 
     const bool has_gpus = options_.device != DeviceChoice::kCpu && !machine_.gpu_memory.empty();
@@ -63,9 +64,23 @@ class Houser {
       fill_machines();
     } else {
       if (has_gpus) fill_gpus();
-      if (!out_.uses_gpus) fill_host(out_.scratch + out_.state, weights_ - experts_, experts_);
+      if (!out_.uses_gpus) fill_one_cpu();
     }
     add_home("disk", "n-gram tables, a few rows of which a token reads", tables_);
+    if (state_.parts().size() > 1) {
+      add_home("disk", "latents",
+               sequences * model_.state().pages_for(context) * state_.parts()[1].page_bytes);
+    }
+    if (out_.shortfall > 0 && !out_.streams) {
+      out_.remarks.emplace_back(
+          "This would not start. Weights stream only on the CPU of one machine, and need room for "
+          "the state, the scratch and a small cache.");
+    }
+    if (out_.shared_on_disk + out_.experts_on_disk > 0 && machine_.disk_bytes_per_s == 0) {
+      out_.remarks.emplace_back(
+          "Speeds are those with enough RAM. To count the disk, give disk_bytes_per_s in a "
+          "--machine file.");
+    }
 
     const int64_t page = model_.state().page_tokens();
     out_.longest_context = std::min(
@@ -94,7 +109,7 @@ class Houser {
   bool fits(int64_t context, int64_t sequences) const try {
     if (!out_.uses_gpus) {
       return weights_ - std::min(experts_, room_elsewhere_) + out_.scratch +
-                 sequences * model_.state().sequence_bytes(context) <=
+                 state_in_memory(state_, context, sequences) <=
              out_.budget;
     }
     const Placement placement = place(context, sequences);
@@ -125,6 +140,36 @@ class Houser {
     fill_host(placement.host_log_bytes + scratch_.logits, 0, placement.host_expert_bytes);
   } catch (const BadInput& error) {
     out_.remarks.push_back(fmt::format("Planned for the CPU, since {}", error.what()));
+  }
+
+  std::optional<CpuPlan> cpu_plan() const try {
+    return plan_on_cpu({model_, stored_}, options_, *cpu_);
+  } catch (const BadInput&) {
+    return {};
+  }
+
+  void fill_one_cpu() {
+    const std::optional<CpuPlan> plan = cpu_plan();
+    if (!plan || !plan->streaming) {
+      return fill_host(out_.scratch + out_.state, weights_ - experts_, experts_);
+    }
+    const StreamPlan& stream = *plan->streaming;
+    out_.streams = true;
+    out_.shortfall = weights_ + out_.scratch + out_.state - out_.budget;
+    out_.chunk = plan->step.rows;
+    out_.experts_on_disk = experts_ > 0 ? 1 - stream.share_of_experts_cached() : 0;
+    const int64_t looked_up = stream.looked_up_bytes() - tables_;
+    const int64_t shared = weights_ - experts_ - looked_up;
+    out_.shared_on_disk = share(stream.streamed_shared_bytes(), shared);
+    add_home("RAM", "state and scratch", plan->state_bytes + plan->scratch_bytes);
+    add_home("RAM", "shared weights", shared - stream.streamed_shared_bytes());
+    add_home("RAM", "a cache of what streams", stream.slots() * stream.slot_bytes());
+    add_home("disk", "shared weights", stream.streamed_shared_bytes());
+    add_home("disk", "routed experts", experts_);
+    add_home("disk", "embeddings, a row of which a token reads", looked_up);
+    out_.remarks.push_back(
+        fmt::format("Weights stream from the disk within {}, and a chunk is {} tokens.",
+                    format_bytes(out_.budget), format_count(out_.chunk)));
   }
 
   // As the ranks of a job would, one on each.
@@ -171,11 +216,6 @@ class Houser {
     add_home("nowhere", "state and scratch", working);
     out_.shared_on_disk = share(shared, weights_ - experts_);
     out_.experts_on_disk = share(experts, experts_);
-    if (shared + experts > 0 && machine_.disk_bytes_per_s == 0) {
-      out_.remarks.emplace_back(
-          "Speeds are those with enough RAM. To count the disk, give disk_bytes_per_s in a "
-          "--machine file.");
-    }
   }
 
   static double share(int64_t part, int64_t whole) { return whole > 0 ? 1.0 * part / whole : 0; }
@@ -188,6 +228,9 @@ class Houser {
   const std::span<const StoredMatrix> stored_;
   const EngineOptions& options_;
   const MachineProfile& machine_;
+  Budget unlimited_{INT64_MAX};
+  const std::unique_ptr<Backend> cpu_;
+  const StateDivision state_;
   ScratchPlan scratch_;
   std::vector<int64_t> bytes_on_gpu_;
   int64_t weights_ = 0, tables_ = 0, experts_ = 0;

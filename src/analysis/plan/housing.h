@@ -19,7 +19,9 @@ struct Housing {
   int64_t peak() const { return weights + scratch + state + program; }
 
   int64_t budget = 0;
-  int64_t shortfall = 0;        // of RAM. The engine starts only if this is 0
+  int64_t shortfall = 0;  // of RAM. Unless weights stream, the engine starts only at 0
+  bool streams = false;
+  int64_t chunk = 0;            // tokens prefilled in one step
   int64_t longest_context = 0;  // for as many sequences
   int64_t most_sequences = 0;   // of as long a context
   std::vector<Home> homes;

@@ -64,6 +64,8 @@ Json plan_json(const Plan& plan) {
               {"scratch_bytes", housing.scratch},
               {"peak_bytes", housing.peak()},
               {"fits", housing.shortfall == 0},
+              {"streams", housing.streams},
+              {"chunk", housing.chunk},
               {"shortfall_bytes", housing.shortfall},
               {"longest_context", housing.longest_context},
               {"most_sequences", housing.most_sequences},

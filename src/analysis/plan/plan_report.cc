@@ -36,7 +36,9 @@ ReportTable summary_table(std::span<const Plan> plans) {
   add(fmt::format("peak memory, {} sequence{}", first.sequences, first.sequences > 1 ? "s" : ""),
       [](auto& p) { return bytes_cell(p.housing.peak()); });
   add("fits in " + format_bytes(first.housing.budget), [](auto& p) {
-    return p.housing.shortfall == 0 ? "yes" : "no: " + bytes_cell(p.housing.shortfall) + " short";
+    if (p.housing.shortfall == 0) return std::string("yes");
+    return "no: " + bytes_cell(p.housing.shortfall) +
+           (p.housing.streams ? " short; streams" : " short");
   });
   add("longest context that fits", [](auto& p) { return format_count(p.housing.longest_context); });
   add("most sequences that fit", [](auto& p) { return format_count(p.housing.most_sequences); });

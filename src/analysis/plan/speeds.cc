@@ -80,8 +80,7 @@ std::vector<SpeedAtDepth> estimate_speeds(const Model& model, std::span<const St
   const int64_t context = *options.context;
   const StepEstimate decode(model, stored, machine, housing, 1, 1);
   const StepEstimate batch(model, stored, machine, housing, options.sequences, 1);
-  const StepEstimate prefill(model, stored, machine, housing, 1,
-                             std::min(options.step.rows, context));
+  const StepEstimate prefill(model, stored, machine, housing, 1, std::min(housing.chunk, context));
 
   std::vector<int64_t> depths = {4 << 10, 32 << 10, 128 << 10, 256 << 10, 512 << 10};
   std::erase_if(depths, [&](int64_t depth) { return depth >= context; });
@@ -91,7 +90,7 @@ std::vector<SpeedAtDepth> estimate_speeds(const Model& model, std::span<const St
   for (int64_t start = 0; const int64_t depth : depths) {
     const double stretch = 1.0 * (depth - start) / kStretches;
     for (int64_t i = 0; i < kStretches; ++i) {
-      const int64_t middle = start + (i + 0.5) * stretch - options.step.rows / 2.0;
+      const int64_t middle = start + (i + 0.5) * stretch - housing.chunk / 2.0;
       so_far += stretch * prefill.per_token(std::max<int64_t>(middle, 0)).total();
     }
     const double reasoning =

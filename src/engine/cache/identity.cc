@@ -5,6 +5,7 @@
 
 #include "base/file.h"
 #include "base/interrupt.h"
+#include "checkpoint/direct_reader.h"
 #include "checkpoint/hub/digest.h"
 
 namespace longskim {
@@ -42,16 +43,22 @@ std::string remembered_hash(const fs::path& memory, const fs::path& shard) {
 
 std::string sketch_of_weights(const Checkpoint& checkpoint) {
   constexpr int64_t kPieceBytes = 256 << 10;
+  constexpr int64_t kRoomBytes = kPieceBytes + kDiskBlockBytes;
+  // Read directly: through a mapping, the pieces would fill a gigabyte of the system's cache.
+  Budget unlimited(INT64_MAX);
+  const ReadRoom room(unlimited, kRoomBytes, "a piece of the weights");
   const int64_t pieces = ceil_div(256, std::ssize(checkpoint.files()));
   std::string text;
   for (const SafetensorsFile& shard : checkpoint.files()) {
-    const MappedFile file(shard.path());
-    const std::string_view bytes(reinterpret_cast<const char*>(file.bytes().data()),
-                                 file.bytes().size());
-    text += std::to_string(bytes.size());
-    const int64_t stride = std::max(kPieceBytes, ceil_div(std::ssize(bytes), pieces));
-    for (int64_t at = 0; at < std::ssize(bytes); at += stride)
-      text += hub::sha256(bytes.substr(at, kPieceBytes));
+    const int64_t size = std::ssize(shard.contents().bytes());
+    text += std::to_string(size);
+    const int64_t stride = std::max(kPieceBytes, ceil_div(size, pieces));
+    for (int64_t at = 0; at < size; at += stride) {
+      const int64_t before = at % kDiskBlockBytes;
+      shard.contents().read(at - before, {room.at(0), kRoomBytes});
+      text += hub::sha256({reinterpret_cast<const char*>(room.at(before)),
+                           static_cast<size_t>(std::min(kPieceBytes, size - at))});
+    }
   }
   return hub::sha256(text);
 }

@@ -1,0 +1,147 @@
+#include "engine/disk/experts_from_disk.h"
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+
+namespace longskim {
+namespace {
+
+// A prompt says which experts its reply will want, but must not outvote the reply itself.
+constexpr float kMostTokensCounted = 32;
+
+double share_chosen(const RoutedLayer& layer, int64_t rows) {
+  return 1 - std::pow(1 - 1.0 * layer.chosen / layer.banks[0].count, rows);
+}
+
+}  // namespace
+
+ExpertsFromDisk::ExpertsFromDisk(const Model& model, const StreamPlan& plan,
+                                 std::span<const int32_t> first_entry, MatrixCache& cache,
+                                 Backend& backend)
+    : plan_(plan),
+      first_entry_(first_entry),
+      cache_(cache),
+      backend_(backend),
+      forecast_(backend, plan.most_experts()),
+      tokens_of_expert_(plan.most_experts()) {
+  find_routed_layers(ops_of_step(model, 1, 1), layers_);
+  main_layers_ = layers_.size();
+  find_routed_layers(ops_of_draft(model), layers_);
+  for (auto* list : {&chosen_, &guessed_, &pending_, &wave_}) list->reserve(plan.most_experts());
+  ahead_.reserve(3 * plan.most_experts());
+}
+
+void ExpertsFromDisk::observe(const Op& op) {
+  forecast_.observe(op);
+  if (const auto* shares = std::get_if<ops::ShareExperts>(&op)) start_layer(shares->choices);
+}
+
+// Lists each once, in the order of appearance.
+void ExpertsFromDisk::count_choices(const Tensor& choices, std::vector<int32_t>& experts) {
+  experts.clear();
+  std::ranges::fill(tokens_of_expert_, 0);
+  std::array<int32_t, 1024> buffer;
+  const Tensor all = choices ? choices.reshaped(1) : Tensor{};
+  for (int64_t first = 0; first < all.rows; first += std::ssize(buffer)) {
+    const auto piece = std::span(buffer).first(std::min(std::ssize(buffer), all.rows - first));
+    backend_.download(all.address + first * all.pitch, std::as_writable_bytes(piece));
+    for (const int32_t expert : piece) {
+      if (tokens_of_expert_[expert]++ == 0) experts.push_back(expert);
+    }
+  }
+}
+
+void ExpertsFromDisk::start_layer(const Tensor& choices) {
+  const auto layer = std::ranges::find(layers_, forecast_.router_id(), [](const RoutedLayer& each) {
+    return each.project.weight.id;
+  });
+  count_choices(choices, chosen_);
+  std::ranges::sort(chosen_);  // as they lie in the file
+  for (const WeightBank& bank : layer->banks) {
+    for (const int32_t expert : chosen_) cache_.want(entry_of(bank, expert), Urgency::kNow);
+  }
+  for (const int32_t entry : ahead_) {
+    if (cache_.is_wanted_ahead(entry)) cache_.release(entry);
+  }
+  ahead_.clear();
+  cache_.read_on();
+  if (!layer->has_next) return;
+  read_ahead(layer[1], choices.rows);
+  count_choices(choices, guessed_);  // for the counts, which guessing wrote over
+}
+
+void ExpertsFromDisk::read_ahead(const RoutedLayer& next, int64_t rows) {
+  const auto want = [&](const WeightBank& bank, int32_t expert) {
+    cache_.want(ahead_.emplace_back(entry_of(bank, expert)), Urgency::kAhead);
+  };
+  if (rows > RoutingForecast::kMostRows && share_chosen(next, rows) > 0.9) {
+    for (const WeightBank& bank : next.banks) {
+      for (int32_t expert = 0; expert < bank.count; ++expert) want(bank, expert);
+    }
+  } else if (plan_.streamed_shared_bytes() == 0) {  // or else the disk has surer work
+    count_choices(forecast_.guess(next), guessed_);
+    for (const int32_t expert : guessed_) {
+      for (const WeightBank& bank : next.banks) want(bank, expert);
+    }
+  }
+  cache_.read_on();
+}
+
+void ExpertsFromDisk::bring_in(const WeightBank& bank, int32_t expert) {
+  const Stopwatch watch;
+  const MatrixCache::Taken taken = cache_.take(entry_of(bank, expert));
+  traffic_.waited_seconds += watch.seconds();
+  ++traffic_.uses;
+  traffic_.hits += taken.origin == MatrixCache::Origin::kKept;
+  traffic_.foreseen += taken.origin == MatrixCache::Origin::kReadAhead;
+  if (taken.origin != MatrixCache::Origin::kKept) {
+    traffic_.missed_bytes += stored_bytes(taken.matrix);
+  }
+  backend_.place(bank.first.id + expert, taken.matrix, WeightUse::kMatrix);
+  wave_.push_back(expert);
+}
+
+// The op passes over experts that are not placed, and no row depends on which others run with it.
+void ExpertsFromDisk::multiply(const ops::ExpertMatmul& op) {
+  const WeightBank& bank = op.weights;
+  const float worth = std::min(1.0F, kMostTokensCounted / op.choices.rows);
+  const auto end_wave = [&] {
+    for (const int32_t expert : wave_) {
+      backend_.place(bank.first.id + expert, {}, WeightUse::kMatrix);
+      cache_.release(entry_of(bank, expert), worth * tokens_of_expert_[expert]);
+    }
+    wave_.clear();
+  };
+  try {
+    for (pending_ = chosen_; !pending_.empty(); cache_.read_on()) {
+      // Half the window stays with the disk.
+      std::erase_if(pending_, [&](int32_t expert) {
+        if (2 * std::ssize(wave_) >= cache_.window()) return false;
+        if (!cache_.has_arrived(entry_of(bank, expert))) return false;
+        bring_in(bank, expert);
+        return true;
+      });
+      if (wave_.empty()) {
+        bring_in(bank, pending_.front());
+        pending_.erase(pending_.begin());
+      }
+      backend_.submit(op);
+      end_wave();
+    }
+  } catch (const ReadFailure&) {
+    end_wave();
+    throw;
+  }
+}
+
+double ExpertsFromDisk::bytes_used(int64_t rows, std::span<const StoredMatrix> stored) const {
+  double bytes = 0;
+  for (const RoutedLayer& layer : std::span(layers_).first(main_layers_)) {
+    for (const WeightBank& bank : layer.banks)
+      bytes += share_chosen(layer, rows) * bank.count * stored_bytes(stored[bank.first.id]);
+  }
+  return bytes;
+}
+
+}  // namespace longskim

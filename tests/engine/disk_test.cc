@@ -1,0 +1,249 @@
+// Weights and latents on the disk: the same bits, within the budget, or a failure with a name.
+#include <fcntl.h>
+#include <unistd.h>
+
+#include "engine/cpu_plan.h"
+#include "engine/disk/streamed_weights.h"
+#include "serving.h"
+
+namespace longskim {
+namespace {
+
+namespace fs = std::filesystem;
+
+EngineOptions drafting_options() {
+  return {.threads = 2, .context = 300, .sequences = 2, .step = {40, 5, 4}};
+}
+
+// The least memory in which the engine starts, and the least in which nothing streams.
+std::pair<int64_t, int64_t> memory_range(const TinyModel& model, EngineOptions options) {
+  Engine engine(model.path(), options);
+  const int64_t resident =
+      engine.budget().used() + 2 * engine.model().state().sequence_bytes(*options.context);
+  const CpuNeeds needs{engine.model(), engine.weights().stored()};
+  options.memory = resident - 1;
+  const int64_t least = StreamPlan(needs.model, needs.stored, {}).bytes();
+  const CpuPlan plan = plan_on_cpu(needs, options, engine.backend());
+  return {least + plan.scratch_bytes + plan.state_bytes, resident};
+}
+
+// Of a prompt, single tokens, rejected drafts, and the draft layers.
+std::vector<float> logits_of_a_reply(Engine& engine, int64_t prompt_tokens) {
+  Random random(1);
+  Runner& runner = engine.runner();
+  Sequence sequence = engine.new_sequence();
+  std::vector<float> all;
+  const auto keep = [&] {
+    all.insert(all.end(), runner.logits(0).begin(), runner.logits(0).end());
+  };
+  const auto feed = [&](int64_t rows, int64_t accepted) {
+    const Tokens tokens = continued({}, rows, random);
+    const Chunk chunk{&sequence, tokens, 1, accepted < rows};
+    runner.forward({&chunk, 1});
+    keep();
+    runner.commit({&accepted, 1});
+  };
+  while (sequence.position() < prompt_tokens) feed(40, 40);
+  const Sequence sharing_pages = sequence.fork();
+  for (const int64_t rows : {1, 4, 1}) feed(rows, 1);
+  if (runner.draft_rows() > 0) {
+    runner.draft(sequence, Tokens(std::max<int64_t>(engine.model().drafting().block, 1), 7));
+    keep();
+  }
+  return all;
+}
+
+class FromDisk : public testing::TestWithParam<std::string> {
+ protected:
+  const TinyModel model_{GetParam()};
+};
+
+TEST_P(FromDisk, GivesTheBitsOfAResidentRun) {
+  EngineOptions options = drafting_options();
+  Engine resident(model_.path(), options);
+  ASSERT_EQ(resident.route().streamed, nullptr);
+  const std::vector<float> expected = logits_of_a_reply(resident, 40);
+
+  const auto [least, enough] = memory_range(model_, options);
+  for (const int64_t memory : {least, enough - 1}) {
+    options.memory = memory;
+    Engine engine(model_.path(), options);
+    ASSERT_NE(engine.route().streamed, nullptr);
+    EXPECT_TRUE(logits_of_a_reply(engine, 40) == expected) << engine.description();
+    EXPECT_GT(engine.route().streamed->traffic().bytes_read, 0);
+    if (memory == least) {
+      EXPECT_EQ(engine.route().streamed->plan().resident_room(), 0);
+    }
+  }
+  options.memory = least - 1;
+  EXPECT_THAT([&] { Engine(model_.path(), options); },
+              is_refused_with("1 B short", "to stream", "--context 256"));
+}
+
+INSTANTIATE_TEST_SUITE_P(, FromDisk, testing::ValuesIn(preset_names()),
+                         [](const auto& preset) { return as_test_name(preset.param); });
+
+class LatentsOnDisk : public FromDisk {};
+
+TEST_P(LatentsOnDisk, GiveTheSameBitsInLessMemory) {
+  EngineOptions options = drafting_options();
+  Engine resident(model_.path(), options);
+  const TempFolder folder;
+  EngineOptions on_disk = options;
+  on_disk.latents_folder = folder.path();
+  Engine engine(model_.path(), on_disk);
+  EXPECT_TRUE(logits_of_a_reply(engine, 280) == logits_of_a_reply(resident, 280));
+  EXPECT_TRUE(fs::is_empty(folder.path()));
+
+  const StateDivision& state = engine.route().state;
+  ASSERT_EQ(state.parts().size(), 2);
+  for (const int64_t index_keys : Survey(engine.model()).scanned_logs)
+    EXPECT_EQ(state.logs().at(index_keys).part, 0);
+  Sequence sequence = engine.new_sequence();
+  const int64_t before = engine.budget().used();
+  sequence.prepare(1);
+  EXPECT_EQ(engine.budget().used() - before, state.parts()[0].page_bytes);
+}
+
+INSTANTIATE_TEST_SUITE_P(, LatentsOnDisk, testing::Values("glm-5.2", "deepseek-v4.1-flash"),
+                         [](const auto& preset) { return as_test_name(preset.param); });
+
+// Many experts beside few shared weights, as in a released model.
+struct ManyExperts : TempFolder {
+  explicit ManyExperts(int hash_layers) {
+    synthesize(preset_config("deepseek-v4-flash", PresetSize::kTiny)
+                   .patched(fmt::format(R"({{"n_routed_experts": 96, "num_hash_layers": {}}})",
+                                        hash_layers)),
+               1, path());
+  }
+};
+
+TEST(ExpertCache, KeepsTheOftenUsedThroughAPromptAndReadsAhead) {
+  const ManyExperts model(/*hash_layers=*/3);
+  Engine engine(model.path(), {.threads = 1, .memory = 7 << 20, .context = 300, .step = {128}});
+  const StreamedWeights& streamed = *engine.route().streamed;
+  ASSERT_EQ(streamed.plan().streamed_shared_bytes(), 0);
+  Sequence sequence = engine.new_sequence();
+  const auto traffic_of = [&](const Tokens& tokens) {
+    const DiskTraffic before = streamed.traffic();
+    const Chunk chunk{&sequence, tokens, 1};
+    engine.runner().forward({&chunk, 1});
+    engine.runner().commit();
+    return streamed.traffic().since(before);
+  };
+  // Three layers choose three experts, of three matrices each. No layer comes before the first.
+  EXPECT_THAT((ExpertTraffic{traffic_of({5})}),
+              testing::FieldsAre(27, 0, 18, testing::_, testing::_));
+  for (int i = 0; i < 8; ++i) EXPECT_EQ(traffic_of({5}).hits, 27);
+
+  Random random(1);
+  const DiskTraffic prompt = traffic_of(continued({}, 128, random));
+  EXPECT_GT(prompt.uses - prompt.hits, 2 * streamed.plan().slots());
+  EXPECT_LE(prompt.missed_bytes, streamed.plan().expert_bytes()) << "each is read once";
+  EXPECT_EQ(traffic_of({5}).hits, 27);
+}
+
+TEST(ExpertCache, ChunksGrowOnlyWhileWeightsStream) {
+  const ManyExperts model(/*hash_layers=*/0);
+  EngineOptions options{.threads = 1, .context = 300, .step = {8}, .step_may_grow = true};
+  const auto rows_in = [&](int64_t memory) {
+    options.memory = memory;
+    return Engine(model.path(), options).runner().limits().rows;
+  };
+  EXPECT_GT(rows_in(4 << 20), 8);
+  EXPECT_GT(rows_in(8 << 20), rows_in(4 << 20));
+  EXPECT_EQ(rows_in(64 << 20), 8);
+}
+
+class StreamedRequests : public testing::Test {
+ protected:
+  EngineOptions streaming() const {
+    EngineOptions options = drafting_options();
+    options.memory = memory_range(model_, options).second - 1;
+    return options;
+  }
+
+  Request request(int64_t prompt_tokens) {
+    Random random(1);
+    return {continued({}, prompt_tokens, random), {.seed = 1}, 4};
+  }
+
+  Tokens expected_reply(int64_t prompt_tokens) {
+    Engine engine(model_.path(), drafting_options());
+    Scheduler scheduler(engine);
+    return serve(scheduler, request(prompt_tokens)).tokens;
+  }
+
+  void expect_failure(Scheduler& scheduler, const char* cause) {
+    const auto reply = scheduler.submit(request(30));
+    EXPECT_THAT([&] { scheduler.step(); }, is_refused_with(shard_.string(), cause));
+    EXPECT_EQ(reply->finish, Finish::kFailed);
+    EXPECT_THAT(reply->error, testing::HasSubstr(shard_.string()));
+    EXPECT_THAT(reply->tokens, testing::IsEmpty());
+    EXPECT_FALSE(scheduler.step());
+  }
+
+  const TinyModel model_{"kimi-k3.1-pro"};
+  const fs::path shard_ = model_.path() / kSingleShardName;
+};
+
+TEST_F(StreamedRequests, StopBetweenLayersAndKeepTheChunksBefore) {
+  Engine engine(model_.path(), streaming());
+  Scheduler scheduler(engine);
+  const auto reply = scheduler.submit(request(100));
+  std::vector<int64_t> asked_at;
+  while (scheduler.step(
+      [&](const Reply& /*reply*/, int64_t tokens) { return asked_at.emplace_back(tokens) < 56; })) {
+  }
+  EXPECT_THAT(asked_at, testing::ElementsAre(0, 8, 16, 24, 32, 40, 48, 56));
+  EXPECT_EQ(reply->finish, Finish::kCancelled);
+
+  const auto again = scheduler.submit(request(100));
+  drain(scheduler);
+  EXPECT_EQ(again->reused_tokens, 40);
+  EXPECT_EQ(again->tokens, expected_reply(100));
+}
+
+// A cut within the last page raises no signal, and may lie in a weight that is already in memory.
+TEST_F(StreamedRequests, FailWhenAShardShrinks) {
+  const std::string whole = read_file(shard_, 1 << 30);
+  for (const EngineOptions& options : {drafting_options(), streaming()}) {
+    for (const size_t size : {whole.size() - 1, whole.size() / 8}) {
+      Engine engine(model_.path(), options);
+      Scheduler scheduler(engine);
+      fs::resize_file(shard_, size);
+      expect_failure(scheduler, "shrank");
+      fs::resize_file(shard_, whole.size());
+      expect_failure(scheduler, "changed");
+      write_file(shard_, whole);
+    }
+  }
+}
+
+TEST_F(StreamedRequests, GoOnWhenAShardIsReplaced) {
+  const Tokens expected = expected_reply(30);
+  Engine engine(model_.path(), streaming());
+  Scheduler scheduler(engine);
+  write_file(shard_, "another file");
+  EXPECT_EQ(serve(scheduler, request(30)).tokens, expected);
+}
+
+// Reads are made to fail by giving the engine a descriptor that can only write.
+TEST_F(StreamedRequests, FailOnAReadErrorAndRecoverAfterIt) {
+  const Tokens expected = expected_reply(30);
+  Engine engine(model_.path(), streaming());
+  Scheduler scheduler(engine);
+  int descriptor = -1;
+  for (const fs::directory_entry& link : fs::directory_iterator("/proc/self/fd")) {
+    std::error_code closed;
+    if (fs::equivalent(link, shard_, closed)) descriptor = std::stoi(link.path().filename());
+  }
+  const File unreadable(shard_, O_WRONLY), readable(shard_, O_RDONLY);
+  ASSERT_GE(dup2(unreadable.descriptor(), descriptor), 0);
+  expect_failure(scheduler, "cannot read");
+  ASSERT_GE(dup2(readable.descriptor(), descriptor), 0);
+  EXPECT_EQ(serve(scheduler, request(30)).tokens, expected);
+}
+
+}  // namespace
+}  // namespace longskim
