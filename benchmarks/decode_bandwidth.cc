@@ -6,14 +6,13 @@
 #include <fcntl.h>
 
 #include <algorithm>
-#include <array>
 #include <cstdio>
 #include <cstdlib>
 
 #include "base/machine.h"
-#include "base/thread_pool.h"
 #include "checkpoint/locate.h"
 #include "engine/engine.h"
+#include "kernels/limits.h"
 
 namespace longskim {
 namespace {
@@ -24,54 +23,11 @@ constexpr int64_t kReplyTokens = 128;
 constexpr int kStepsPerTurn = 8;
 constexpr int kTurns = 64;
 
-// Half a cache line, which every tuned instruction set loads in one or two instructions.
-using Words = uint64_t __attribute__((vector_size(32)));
-
-// Reads kStreams ranges side by side. Returns the sum of the words, so that none can be left out.
-template <int kStreams, int kPrefetchBytes>
-uint64_t read(const uint8_t* start, int64_t bytes) {
-  const int64_t length = bytes / kStreams;
-  Words sum{};
-  for (int64_t offset = 0; offset < length; offset += 64) {
-#pragma GCC unroll 8
-    for (int stream = 0; stream < kStreams; ++stream) {
-      const uint8_t* line = start + stream * length + offset;
-      if (kPrefetchBytes > 0) __builtin_prefetch(line + kPrefetchBytes);
-      sum += reinterpret_cast<const Words*>(line)[0] + reinterpret_cast<const Words*>(line)[1];
-    }
-  }
-  return sum[0] + sum[1] + sum[2] + sum[3];
-}
-
-constexpr std::array kPatterns = {read<1, 0>, read<1, 1024>, read<2, 0>, read<2, 512>,
-                                  read<4, 0>, read<4, 384>,  read<8, 0>, read<8, 256>};
-
 struct Tally {
   double bytes = 0;
   double seconds = 0;
 
   double rate() const { return bytes / seconds; }
-};
-
-struct Probe {
-  std::span<const std::byte> memory;  // larger than the caches
-  uint64_t (*pattern)(const uint8_t* start, int64_t bytes);
-  Tally tally;
-
-  // Returns a sum of what was read.
-  uint64_t pass(ThreadPool& pool) {
-    const auto* start = reinterpret_cast<const uint8_t*>(memory.data());
-    // An odd number of 512-byte units keeps the streams off each other's cache sets.
-    const int64_t share = ((std::ssize(memory) / pool.size() / 512 - 1) | 1) * 512;
-    std::atomic<uint64_t> sum{0};
-    const Stopwatch watch;
-    pool.for_each(pool.size(), [&](int64_t part, int /*thread*/) {
-      sum += pattern(start + part * share, share);
-    });
-    tally.seconds += watch.seconds();
-    tally.bytes += pool.size() * share;
-    return sum;
-  }
 };
 
 // Idle threads spin for a while, which would slow the other side's turn.
@@ -100,27 +56,24 @@ bool measure(const std::filesystem::path& folder, int threads) {
   engine.weights().preload();
   Sequence sequence = engine.new_sequence();
 
-  ThreadPool pool(threads);
   const Buffer buffer(engine.budget(), kBufferBytes, "the probe");
   std::fill_n(buffer.data<uint64_t>(), kBufferBytes / 8, 1);
   const MappedFile file(folder / kSingleShardName);
-  std::vector<Probe> probes;
-  for (const auto memory :
-       {std::span<const std::byte>(buffer.data<std::byte>(), kBufferBytes), file.bytes()}) {
-    LONGSKIM_CHECK((Probe{memory, kPatterns[0]}.pass(pool) != 0));  // brings every page in
-    for (const auto pattern : kPatterns) probes.push_back({memory, pattern});
-  }
+  LimitProbe("auto", Precision::kFast, threads).read(file.bytes());  // brings every page in
+  LimitProbe of_buffer("auto", Precision::kFast, threads),
+      of_file("auto", Precision::kFast, threads);
 
   Tally decoding;
   for (int turn = 0; turn < kTurns; ++turn) {
     let_threads_sleep();
     decode(engine, sequence, decoding);
     let_threads_sleep();
-    for (Probe& probe : probes) probe.pass(pool);
+    of_buffer.read({buffer.data<std::byte>(), kBufferBytes});
+    let_threads_sleep();
+    of_file.read(file.bytes());
   }
 
-  double bandwidth = 0;
-  for (const Probe& probe : probes) bandwidth = std::max(bandwidth, probe.tally.rate());
+  const double bandwidth = std::max(of_buffer.bytes_per_s(), of_file.bytes_per_s());
   const double share = decoding.rate() / bandwidth;
   fmt::print("{}: {}\nweights {:.1f} GB/s of a read bandwidth of {:.1f}: {:.2f}; {:.2f} {}\n",
              processor_name(), engine.backend().description(), decoding.rate() / 1e9,

@@ -58,7 +58,6 @@ class Bench {
                        {LogFiller::kRows, 0}) {}
 
   BenchRow measure(int64_t depth, int64_t start, int64_t prefill, int64_t steps) {
-    sequences_.clear();
     engine_.budget().reset_peak();
     for (int64_t i = 0; i < engine_.sequences(); ++i) sequences_.push_back(engine_.new_sequence());
     if (real_prefill_) {
@@ -69,14 +68,12 @@ class Bench {
 
     BenchRow row{depth, start};
     const double exchanged_before = engine_.exchanged_bytes();
-    row.prefill_tokens_per_s = timed(prefill, row.prefill_stages, row.prefill_traffic, [&] {
-      feed("Timing prefill", engine_.runner(), prefill, [] {});
-    });
-    row.decode_tokens_per_s =
-        timed(steps, row.decode_stages, row.decode_traffic, [&] { decode(steps); });
+    row.prefill = timed(prefill, [&] { feed("Timing prefill", engine_.runner(), prefill, [] {}); });
+    row.decode = timed(steps, [&] { decode(steps); });
     row.exchange_bytes_per_token = (engine_.exchanged_bytes() - exchanged_before) /
                                    ((prefill + steps) * std::ssize(sequences_));
     row.peak_bytes = engine_.budget().peak();
+    sequences_.clear();
     return row;
   }
 
@@ -119,10 +116,9 @@ class Bench {
     }
   }
 
-  // Returns tokens a second, over all sequences. Time between ops counts as `other`.
-  double timed(int64_t tokens, StageTimes& stages, DiskTraffic& traffic,
-               const std::function<void()>& work) {
-    if (tokens == 0) return 0;
+  // Time between ops counts as `other`.
+  BenchPhase timed(int64_t tokens, const std::function<void()>& work) {
+    if (tokens == 0) return {};
     Backend& backend = engine_.backend();
     backend.wait();
     engine_.take_stage_times();
@@ -132,10 +128,10 @@ class Bench {
     work();
     backend.wait();
     const double seconds = watch.seconds();
-    if (streamed) traffic = streamed->traffic().since(before);
-    stages = engine_.take_stage_times();
+    StageTimes stages = engine_.take_stage_times();
     stages[Stage::kOther] += seconds - stages.total();
-    return tokens * std::ssize(sequences_) / seconds;
+    return {tokens * std::ssize(sequences_), stages, {},
+            streamed ? streamed->traffic().since(before) : DiskTraffic{}};
   }
 
   Engine& engine_;
@@ -146,6 +142,22 @@ class Bench {
   std::vector<Sequence> sequences_;
   std::vector<TokenId> tokens_;
 };
+
+// For the steps that Bench::measure takes.
+void add_rooflines(BenchRow& row, Engine& engine, const BenchOptions& options) {
+  const auto add = [&](BenchPhase& phase, const StepShape& shape, int64_t steps) {
+    const StageTimes step = roofline_of(engine, shape, *row.limits);
+    for (size_t i = 0; i < kStageNames.size(); ++i)
+      phase.roofline.seconds[i] += steps * step.seconds[i];
+  };
+  const int64_t chunk = engine.runner().limits().rows;
+  for (int64_t done = 0; done < options.prefill; done += chunk) {
+    add(row.prefill, {1, std::min(chunk, options.prefill - done), row.start + done},
+        engine.sequences());
+  }
+  add(row.decode, {engine.sequences(), 1, row.start + options.prefill + options.decode / 2},
+      options.decode);
+}
 
 }  // namespace
 
@@ -158,6 +170,8 @@ BenchReport run_bench(const std::filesystem::path& folder, EngineOptions engine_
   engine_options.step.logit_rows = engine_options.sequences;
   engine_options.step.tentative_rows = 0;
   engine_options.spare_scratch = LogFiller::kMostBytes;
+  // Before the model takes its memory. Later rows measure again if there is room beside it.
+  std::optional<Rates> limits = measure_limits(engine_options);
   Engine engine(folder, engine_options);
 
   const int64_t limit = engine_options.context.value_or(engine.model().context_limit());
@@ -183,12 +197,21 @@ BenchReport run_bench(const std::filesystem::path& folder, EngineOptions engine_
   // the decoding step, which it does on seeing it twice.
   bench.measure(0, 0, std::min<int64_t>(options.prefill, 16), std::min<int64_t>(options.decode, 3));
 
-  BenchReport report{engine.description(), engine.weights().mapped_bytes()};
+  BenchReport report{"", options, engine.sequences(), engine.description(),
+                     engine.weights().mapped_bytes()};
   if (const StreamedWeights* streamed = engine.route().streamed) {
     report.weight_bytes += streamed->plan().bytes_read_directly();
+    report.streams = true;
   }
-  for (const int64_t depth : options.depths)
-    report.rows.push_back(bench.measure(depth, start_of(depth), options.prefill, options.decode));
+  for (const int64_t depth : options.depths) {
+    if (!report.rows.empty() && engine.budget().available() >= limit_probe_bytes(engine_options)) {
+      limits = measure_limits(engine_options);
+    }
+    BenchRow& row = report.rows.emplace_back(
+        bench.measure(depth, start_of(depth), options.prefill, options.decode));
+    row.limits = limits;
+    if (limits) add_rooflines(row, engine, options);
+  }
   return report;
 }
 

@@ -3,8 +3,8 @@
 
 #include <functional>
 
+#include "analysis/roofline.h"
 #include "engine/disk/streamed_weights.h"
-#include "engine/engine.h"
 
 namespace longskim {
 
@@ -15,20 +15,31 @@ struct BenchOptions {
   bool real_prefill = false;  // reach a depth by running the model, not by filling its logs
 };
 
+struct BenchPhase {
+  double tokens_per_s() const { return tokens > 0 ? tokens / stages.total() : 0; }
+
+  int64_t tokens = 0;   // of all sequences
+  StageTimes stages;    // which add up to the time that it took
+  StageTimes roofline;  // the least that each could have taken
+  DiskTraffic disk;     // nothing unless weights stream
+};
+
 struct BenchRow {
   int64_t depth;
   int64_t start;  // the depth, or less where the tokens timed would pass the model's limit
-  double prefill_tokens_per_s = 0;
-  double decode_tokens_per_s = 0;
+  BenchPhase prefill, decode;
+  std::optional<Rates> limits;  // as measured just before; without them there is no roofline
   int64_t peak_bytes = 0;
-  StageTimes prefill_stages, decode_stages;     // each adds up to the time that its phase took
-  double exchange_bytes_per_token = 0;          // between machines, over both phases
-  DiskTraffic prefill_traffic, decode_traffic;  // nothing unless weights stream
+  double exchange_bytes_per_token = 0;  // between machines, over both phases
 };
 
 struct BenchReport {
+  std::string model;  // left to the caller
+  BenchOptions options;
+  int64_t sequences;
   std::string kernels;
   int64_t weight_bytes;
+  bool streams = false;  // weights are read from the disk as they are needed
   std::vector<BenchRow> rows;
 };
 

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
+#include <numeric>
 
 #include "text/utf8_stream.h"
 
@@ -17,12 +18,12 @@ h2 { font-size: 1.1em; margin-top: 2em }
 table { border-collapse: collapse; font-variant-numeric: tabular-nums }
 td, th { padding: .2em .8em; border-bottom: 1px solid #8884; text-align: left }
 .right { text-align: right }
-figure { display: inline-block; margin: 2em 1em 0 0 }
+figure { display: inline-block; vertical-align: top; margin: 2em 1em 0 0 }
 svg text { font-size: 12px }
 )";
 
 constexpr std::array kLineColours = {"#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00",
-                                     "#56b4e9", "#000000", "#888888", "#6a3d9a"};
+                                     "#56b4e9", "#000000", "#888888", "#6a3d9a", "#b15928"};
 
 std::string as_html_text(std::string_view text) {
   std::string html;
@@ -81,6 +82,15 @@ std::string table_as_html(const ReportTable& table) {
   return html;
 }
 
+// The last two are HTML already.
+std::string figure_as_html(const std::string& title, int height, const std::string& svg,
+                           const std::string& legend) {
+  return fmt::format(
+      "<figure><b>{}</b><br><svg width=480 height={}>{}</svg>"
+      "<figcaption style=\"width: 480px\">{}</figcaption></figure>\n",
+      as_html_text(title), height, svg, legend);
+}
+
 // From one whole power of `base` to another.
 struct LogAxis {
   void include(double value) {
@@ -129,10 +139,36 @@ std::string plot_as_html(const ReportPlot& plot) {
                        points, colour);
     legend += fmt::format(R"(<div style="color: {}">● {}</div>)", colour, as_html_text(line.name));
   }
-  return fmt::format(
-      "<figure><b>{}</b><br><svg width=480 "
-      "height=276>{}</svg><figcaption>{}</figcaption></figure>\n",
-      as_html_text(plot.title), svg, legend);
+  return figure_as_html(plot.title, 276, svg, legend);
+}
+
+std::string bars_as_html(const ReportBars& chart) {
+  constexpr double kLeft = 150, kLength = 280;
+  constexpr int kPitch = 20;
+  const auto total = [](const ReportBars::Bar& bar) {
+    return std::accumulate(bar.parts.begin(), bar.parts.end(), 0.0);
+  };
+  const double longest = total(std::ranges::max(chart.bars, {}, total));
+  std::string svg, legend;
+  int top = 4;
+  for (const ReportBars::Bar& bar : chart.bars) {
+    double left = kLeft;
+    for (size_t i = 0; i < bar.parts.size(); ++i) {
+      const double width = kLength * bar.parts[i] / longest;
+      svg += fmt::format(R"(<rect x="{:.1f}" y="{}" width="{:.1f}" height="{}" fill="{}"/>)", left,
+                         top, width, kPitch - 4, kLineColours[i % kLineColours.size()]);
+      left += width;
+    }
+    svg += fmt::format(
+        R"(<text x="{0}" y="{1}" text-anchor="end">{2}</text><text x="{3:.1f}" y="{1}">{4:.4g}</text>)",
+        kLeft - 6, top + 12, as_html_text(bar.name), left + 4, total(bar));
+    top += kPitch;
+  }
+  for (size_t i = 0; i < chart.part_names.size(); ++i) {
+    legend += fmt::format(R"(<span style="color: {}">■&nbsp;{}</span> )",
+                          kLineColours[i % kLineColours.size()], as_html_text(chart.part_names[i]));
+  }
+  return figure_as_html(chart.title, top, svg, legend);
 }
 
 std::string strip_as_html(const ReportStrip& strip) {
@@ -180,6 +216,7 @@ std::string Report::html() const {
     html += table_as_html(table);
     if (&table != &tables[0]) continue;
     for (const ReportPlot& plot : plots) html += plot_as_html(plot);
+    for (const ReportBars& chart : bars) html += bars_as_html(chart);
   }
   if (!strips.empty()) html += fmt::format("<h2>{}</h2>\n", as_html_text(strips_title));
   for (const ReportStrip& strip : strips) html += strip_as_html(strip);

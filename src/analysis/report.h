@@ -42,14 +42,27 @@ struct ReportPlot {
   std::vector<Line> lines;
 };
 
+// Bars from the left edge, each cut into the same parts. The longest fills the width.
+struct ReportBars {
+  struct Bar {
+    std::string name;
+    std::vector<double> parts;
+  };
+
+  std::string title;
+  std::vector<std::string> part_names;
+  std::vector<Bar> bars;
+};
+
 struct Report {
-  std::string text() const;  // without the plots and strips
+  std::string text() const;  // the tables only
   std::string html() const;
 
   std::string title;
   std::vector<ReportTable> tables;
   std::vector<ReportPlot> plots;    // after the first table
-  std::vector<ReportStrip> strips;  // after the last
+  std::vector<ReportBars> bars;     // after those
+  std::vector<ReportStrip> strips;  // after the last table
   std::string strips_title;
 };
 

@@ -83,6 +83,11 @@ int64_t usable_memory() {
 
 std::string processor_name() { return processor().name; }
 
+int64_t bytes_beyond_caches(int64_t threads, int64_t memory) {
+  return std::min(std::clamp<int64_t>(threads, 4, 64) << 26,
+                  std::max<int64_t>(memory / 8, 64 << 20));
+}
+
 void prefer_huge_pages(const void* start, int64_t bytes) {
   const auto address = reinterpret_cast<int64_t>(start);
   const int64_t begin = round_up(address, kHugePageBytes);

@@ -14,6 +14,10 @@ int64_t usable_memory();
 
 std::string processor_name();
 
+// Of a buffer that so many cores cannot hold in their caches, as they cannot a model. It stays well
+// within `memory`.
+int64_t bytes_beyond_caches(int64_t threads, int64_t memory);
+
 inline constexpr int64_t kHugePageBytes = 2 << 20;
 
 // A hint that changes no content. Ranges too small for a huge page are left alone.

@@ -34,8 +34,6 @@ void ModelFlags::declare_settings(Flags& flags) {
   };
 }
 
-std::filesystem::path ModelFlags::folder() const { return locate_model(model_, download_); }
-
 EngineOptions ModelFlags::engine_options() const {
   EngineOptions options = with_ranks(engine.options());
   if (options.device == DeviceChoice::kCuda) check_device(options.precision);

@@ -26,7 +26,10 @@ class ModelFlags {
   DiskOptions disk_options() const { return cache_.options(); }
 
   // Downloads the model if need be.
-  std::filesystem::path folder() const;
+  std::filesystem::path folder() const { return folder_of(model_); }
+  std::filesystem::path folder_of(const std::string& model) const {
+    return locate_model(model, download_);
+  }
 
   // With --device cuda, first checks the GPUs against the CPU.
   EngineOptions engine_options() const;

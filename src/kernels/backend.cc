@@ -55,10 +55,8 @@ std::unique_ptr<Backend> make_backend(std::string_view kernels, Precision precis
   if (kernels == "cuda") {
     return std::make_unique<gpu::GpuBackend>(gpu::cuda_module().open(0, precision), budget, budget);
   }
-  for (const cpu::KernelTable* table : cpu::supported_tables()) {
-    if (kernels == "auto" || kernels == table->name) {
-      return cpu::make_backend(*table, precision, threads, budget);
-    }
+  if (const cpu::KernelTable* table = cpu::find_table(kernels)) {
+    return cpu::make_backend(*table, precision, threads, budget);
   }
   if (kernels == "auto" || kernels == kReference) {
     return std::make_unique<ReferenceBackend>(precision, budget);

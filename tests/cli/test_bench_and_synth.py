@@ -80,3 +80,30 @@ def test_a_result_that_cannot_be_written_is_a_failure(longskim, build, tmp_path)
     with open("/dev/full", "w") as full:
         command = [build / "longskim", "bench", tmp_path, "--prefill", "1", "--json"]
         assert subprocess.run(command, stdout=full).returncode == 1
+
+
+def test_the_roofline_is_the_bytes_or_the_products_at_the_measured_rates(longskim, tiny):
+    flags = ["--depth", "64K", "--prefill", 64, "--decode", 2, "--sequences", 2, "--json"]
+    [row] = json.loads(longskim("bench", tiny("kimi-k3.1-pro"), *flags).stdout)["rows"]
+    limits = row["limits"]
+
+    def scoring(keys, queries):
+        """Two layers of two sequences. A key is 16 bytes and a scale, and a query has 8 heads."""
+        reading = 20 / limits["bytes_per_s"]
+        return 4 * keys * max(reading, 2 * 16 * 8 * queries / limits["int8_operations_per_s"])
+
+    assert row["prefill_roofline"]["index"] == pytest.approx(scoring(65536 + 32, 64))
+    assert row["decode_roofline"]["index"] == pytest.approx(2 * scoring(65536 + 66, 1))
+    bound = {name for name, seconds in row["decode_roofline"].items() if seconds > 0}
+    assert bound == {"project", "experts", "recur", "index", "attend"}
+
+
+def test_bench_draws_models_side_by_side(longskim, tiny, tmp_path):
+    flags = ["--depth", "0,1K", "--prefill", 0, "--decode", 2, "--kernels", "reference", "--json"]
+    flags += ["--beside", tiny("llama"), "--html", tmp_path / "page.html"]
+    result = json.loads(longskim("bench", tiny("kimi-k3"), *flags).stdout)
+    assert [other["model"] for other in result["beside"]] == [str(tiny("llama"))]
+    assert "limits" not in result["rows"][0]
+    page = (tmp_path / "page.html").read_text()
+    assert (page.count("<polyline"), page.count("<rect")) == (2, 4 * len(STAGES))
+    assert "nan" not in page.replace(str(tmp_path.parent), "")

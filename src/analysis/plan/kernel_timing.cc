@@ -35,11 +35,7 @@ class KernelTimer {
   KernelTimer(const EngineOptions& options, MachineProfile& machine)
       : machine_(machine),
         backend_(make_backend(options.kernels, options.precision, machine.threads, budget_)),
-        // Larger than the caches, as a model is.
-        pool_(budget_,
-              std::min(std::clamp<int64_t>(machine.threads, 4, 64) << 26,
-                       std::max<int64_t>(machine.memory / 8, 64 << 20)),
-              "timing"),
+        pool_(budget_, bytes_beyond_caches(machine.threads, machine.memory), "timing"),
         inputs_(backend_->allocate(4 * (kInputShift * kTimedKeys + 16 * kWidestRow), "timing")),
         outputs_(backend_->allocate(4 * kMostTokens * 8192, "timing")),
         chunk_(backend_->allocate(sizeof(ChunkInfo), "timing")),

@@ -73,6 +73,13 @@ std::vector<const KernelTable*> supported_tables() {
   return tables;
 }
 
+const KernelTable* find_table(std::string_view name) {
+  for (const KernelTable* table : supported_tables()) {
+    if (name == "auto" || name == table->name) return table;
+  }
+  return nullptr;
+}
+
 std::unique_ptr<Backend> make_backend(const KernelTable& table, Precision precision, int threads,
                                       Budget& budget) {
   return std::make_unique<CpuBackend>(table, precision, threads, budget);

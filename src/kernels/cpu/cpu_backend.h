@@ -9,6 +9,9 @@ namespace longskim::cpu {
 // Those that this processor can run, fastest first.
 std::vector<const KernelTable*> supported_tables();
 
+// The one of that name, or for "auto" the fastest. Null if there is none.
+const KernelTable* find_table(std::string_view name);
+
 std::unique_ptr<Backend> make_backend(const KernelTable& table, Precision precision, int threads,
                                       Budget& budget);
 

@@ -11,9 +11,10 @@
 
 namespace longskim::cpu {
 
-inline constexpr int64_t kMaxLanes = 16;          // float32 values in the widest vector
-inline constexpr int64_t kSegment = 128;          // keys that attention takes in at a time
-inline constexpr int64_t kKeyTile = 128;          // index keys that are scored at a time
+inline constexpr int64_t kMaxLanes = 16;  // float32 values in the widest vector
+inline constexpr int64_t kSegment = 128;  // keys that attention takes in at a time
+inline constexpr int64_t kKeyTile = 128;  // index keys that are scored at a time
+inline constexpr int kReadPatterns = 8;
 inline constexpr int64_t kPanelBytes = 16 << 10;  // scratch for MatmulKernel::multiply
 inline constexpr int64_t kPackedUnit =
     128;  // a packed token is at most round_up(cols, this) floats
@@ -137,6 +138,13 @@ struct KernelTable {
                             float* scores);
   // Lists the scores that are not at or below `threshold`. Reads whole vectors.
   int64_t (*find_above)(const float* scores, int64_t count, float threshold, int32_t* found);
+
+  // For LimitProbe. The first takes a multiple of 512 bytes and returns a sum of them. The others
+  // add to `result`, which starts at 0, and return how many operations they did.
+  uint32_t (*read_memory)(int pattern, const uint8_t* start, int64_t bytes);
+  int64_t (*multiply_float32)(float* result);
+  int64_t (*multiply_narrow)(float* result);
+  int64_t (*multiply_bytes)(float* result);
 };
 
 extern const KernelTable kAvx2Kernels;

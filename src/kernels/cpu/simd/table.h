@@ -5,6 +5,7 @@
 #include "kernels/cpu/simd/elementwise.h"
 #include "kernels/cpu/simd/indexer.h"
 #include "kernels/cpu/simd/matmul.h"
+#include "kernels/cpu/simd/probes.h"
 #include "kernels/cpu/simd/weighted_sums.h"
 
 namespace longskim::cpu {
@@ -41,7 +42,11 @@ consteval KernelTable make_table(const char* name) {
           .score_keys = score_keys,
           .turn_keys = turn_keys,
           .score_turned_keys = score_turned_keys,
-          .find_above = find_above};
+          .find_above = find_above,
+          .read_memory = read_memory,
+          .multiply_float32 = multiply_floats<Float32Dot>,
+          .multiply_narrow = multiply_floats<HalfDot>,
+          .multiply_bytes = multiply_bytes};
 }
 
 }  // namespace

@@ -8,6 +8,12 @@ Address Bed::memory(int64_t bytes) {
   return allocations_.emplace_back(backend_->allocate(bytes, "a benchmark"))->address();
 }
 
+const uint8_t* Bed::keep(std::span<const std::byte> bytes) {
+  const Buffer& copy = kept_.emplace_back(budget_, std::ssize(bytes), "a benchmark");
+  std::ranges::copy(bytes, copy.data<std::byte>());
+  return copy.data();
+}
+
 Tensor Bed::blank(int64_t rows, int64_t cols, Element element) {
   Tensor tensor = Tensor::dense(Address::kNull, element, rows, cols);
   tensor.address = memory(rows * tensor.pitch);
@@ -48,26 +54,31 @@ Address Bed::random_log(Log log, int64_t rows) {
 
 void Bed::time(benchmark::State& state, const std::vector<Op>& ops) {
   for (const Op& op : ops) backend_->reserve_workspace(backend_->workspace_bytes(op));
+  size_t submitted = 0;
   const auto round = [&] {
     const Stopwatch watch;
-    for (const Op& op : ops) backend_->submit(op);
+    const size_t first = submitted;
+    while (submitted - first < ops.size() &&
+           (submitted == first || watch.seconds() < kRounds.most_seconds)) {
+      backend_->submit(ops[submitted++ % ops.size()]);
+    }
     backend_->wait();
-    return watch.seconds() / std::ssize(ops);
+    return watch.seconds() / (submitted - first);
   };
-  for (int warm_up = 0; warm_up < 3; ++warm_up) round();
+  for (int warm_up = 0; warm_up < kRounds.warm_up; ++warm_up) round();
+  const size_t warm_ups = submitted;
   backend_->take_stage_times();
   while (state.KeepRunning()) state.SetIterationTime(round());
 
   const StageTimes stages = backend_->take_stage_times();
   for (size_t i = 0; i < kStageNames.size(); ++i) {
     if (stages.seconds[i] == 0) continue;
-    state.counters[std::string(kStageNames[i])] = {stages.seconds[i] / std::ssize(ops),
-                                                   benchmark::Counter::kAvgIterations};
+    state.counters[std::string(kStageNames[i])] = stages.seconds[i] / (submitted - warm_ups);
   }
 }
 
 void timed_by_bed(benchmark::internal::Benchmark* benchmark) {
-  benchmark->UseManualTime()->Iterations(10)->Unit(benchmark::kMicrosecond);
+  benchmark->UseManualTime()->Iterations(kRounds.timed)->Unit(benchmark::kMicrosecond);
 }
 
 }  // namespace longskim

@@ -83,9 +83,9 @@ std::vector<BenchRow> timed_rows(const fs::path& folder, const EngineOptions& en
   fmt::print("{} on {}\n", folder.filename().string(), report.kernels);
   for (const BenchRow& row : report.rows) {
     fmt::print("  depth {}: prefill {:.0f} tokens/s, decode {:.1f} tokens/s\n", row.depth,
-               row.prefill_tokens_per_s, row.decode_tokens_per_s);
-    print_stages("prefill, ms", row.prefill_stages, 1e3);
-    print_stages("decode, µs a token", row.decode_stages, 1e6 / options.decode);
+               row.prefill.tokens_per_s(), row.decode.tokens_per_s());
+    print_stages("prefill, ms", row.prefill.stages, 1e3);
+    print_stages("decode, µs a token", row.decode.stages, 1e6 / options.decode);
   }
   return report.rows;
 }
@@ -103,10 +103,10 @@ void all_on_gpu(const fs::path& folder, const Rates& rates) {
     const Traffic traffic = traffic_at(folder, row.depth);
     const double bytes = traffic.weights + traffic.state;
     fmt::print("  decode at {} ÷ its limit ({:.0f} MB a token): {:.2f}\n", row.depth, bytes / 1e6,
-               row.decode_tokens_per_s * bytes / rates.memory);
+               row.decode.tokens_per_s() * bytes / rates.memory);
   }
   fmt::print("  decode at 1M ÷ at 4K: {:.2f}\n",
-             rows[1].decode_tokens_per_s / rows[0].decode_tokens_per_s);
+             rows[1].decode.tokens_per_s() / rows[0].decode.tokens_per_s());
 }
 
 void experts_in_ram(const fs::path& folder, const Rates& rates) {
@@ -118,8 +118,8 @@ void experts_in_ram(const fs::path& folder, const Rates& rates) {
   const BenchRow alone = timed_rows(folder, {}, {{kShallow}, 0, kDecode})[0];
   const double most_tokens_per_s = kPrefill * rates.bus / traffic_at(folder, 0).all_experts;
   fmt::print("  decode ÷ the CPU's alone: {:.2f}\n  prefill ÷ the bus's limit: {:.2f}\n",
-             both.decode_tokens_per_s / alone.decode_tokens_per_s,
-             both.prefill_tokens_per_s / most_tokens_per_s);
+             both.decode.tokens_per_s() / alone.decode.tokens_per_s(),
+             both.prefill.tokens_per_s() / most_tokens_per_s);
 }
 
 void run_cases(const fs::path& parent, const std::set<std::string>& cases) {

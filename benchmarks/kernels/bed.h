@@ -1,4 +1,4 @@
-// Large random inputs on the GPU, and the timing of ops over them, in `fast`.
+// Large random inputs, and the timing of ops over them, in `fast`.
 #pragma once
 
 #include <benchmark/benchmark.h>
@@ -9,6 +9,16 @@
 #include "kernels/backend.h"
 
 namespace longskim {
+
+// A round submits a benchmark's ops in turn, until all are done or it has taken `most_seconds`.
+struct Rounds {
+  int warm_up, timed;
+  double most_seconds;
+};
+
+// Each program defines these for its device.
+extern const Rounds kRounds;
+std::unique_ptr<Backend> backend_for_bed(Budget& budget);
 
 class Bed {
  public:
@@ -37,13 +47,17 @@ class Bed {
   // if they share an output. Give enough of them to hide the 10 µs that a start and a wait cost.
   void time(benchmark::State& state, const std::vector<Op>& ops);
 
+  // Host memory that lives as long as the bed, since the CPU reads weights where they lie.
+  const uint8_t* keep(std::span<const std::byte> bytes);
+
   Backend& backend() { return *backend_; }
   Random& generator() { return random_; }
 
  private:
   Budget budget_{INT64_MAX};
-  std::unique_ptr<Backend> backend_ = make_backend("cuda", Precision::kFast, 1, budget_);
+  std::unique_ptr<Backend> backend_ = backend_for_bed(budget_);
   std::vector<std::unique_ptr<Allocation>> allocations_;
+  std::vector<Buffer> kept_;
   Random random_{1};
 };
 

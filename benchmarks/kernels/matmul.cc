@@ -1,5 +1,5 @@
 // Products with weights, at the shapes of DeepSeek V4 Flash and Kimi K3.1. Each op waits for the
-// one before, and reads weights that the L2 cache no longer holds.
+// one before, and reads weights that the cache no longer holds.
 #include <fmt/format.h>
 
 #include <algorithm>
@@ -66,9 +66,11 @@ WeightBank place_copies(Bed& bed, const Shape& shape, int64_t count) {
   words.resize(std::max<size_t>(drawn, shape.bytes() / 4));
   for (size_t i = drawn; i < words.size(); ++i) words[i] = bed.generator().bits() & 0xBFF7BFF7;
   const std::vector<uint8_t> scales(scale_count(matrix), 121);
-  matrix.values = reinterpret_cast<const uint8_t*>(words.data());
-  if (!scales.empty()) matrix.scales = scales.data();
-  for (int32_t id = 0; id < count; ++id) bed.backend().place(id, matrix, WeightUse::kMatrix);
+  for (int32_t id = 0; id < count; ++id) {
+    matrix.values = bed.keep(std::as_bytes(std::span(words)).first(shape.bytes() - scales.size()));
+    if (!scales.empty()) matrix.scales = bed.keep(std::as_bytes(std::span(scales)));
+    bed.backend().place(id, matrix, WeightUse::kMatrix);
+  }
   return {{0, matrix.rows, matrix.cols}, static_cast<int32_t>(count)};
 }
 
