@@ -1,3 +1,8 @@
+# The shared library and the Python module are made of the same objects as the program.
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_CXX_VISIBILITY_PRESET hidden)
+set(CMAKE_VISIBILITY_INLINES_HIDDEN ON)
+
 # One static library a folder, lowest first. Arguments after the name are what it links.
 function(longskim_folder name)
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${name}/*.cc)

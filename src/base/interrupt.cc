@@ -29,6 +29,8 @@ void catch_termination() {
   sigaction(SIGTERM, &action, nullptr);
 }
 
+void request_interrupt() { requested = true; }
+
 bool interrupt_requested() { return requested; }
 
 void clear_interrupt() { requested = false; }

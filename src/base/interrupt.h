@@ -17,6 +17,7 @@ void catch_interrupts();
 // SIGTERM then sets the flag too.
 void catch_termination();
 
+void request_interrupt();
 bool interrupt_requested();
 void clear_interrupt();
 void throw_if_interrupted();

@@ -15,35 +15,17 @@
 namespace longskim {
 namespace {
 
-struct Processor {
-  int cores;
-  std::string name;
-};
-
-Processor examine_processor() {
+hwloc_topology* load_topology() {
   hwloc_topology_t topology = nullptr;
   LONGSKIM_CHECK(hwloc_topology_init(&topology) == 0);
   hwloc_topology_set_flags(topology, HWLOC_TOPOLOGY_FLAG_IS_THISSYSTEM);
-  Processor found{1, "unknown processor"};
-  if (hwloc_topology_load(topology) == 0) {
-    hwloc_bitmap_t allowed = hwloc_bitmap_alloc();
-    if (hwloc_get_cpubind(topology, allowed, HWLOC_CPUBIND_PROCESS) == 0) {
-      hwloc_topology_restrict(topology, allowed, 0);
-    }
-    hwloc_bitmap_free(allowed);
-    const int depth = hwloc_get_type_or_below_depth(topology, HWLOC_OBJ_CORE);
-    found.cores = std::max<int>(1, hwloc_get_nbobjs_by_depth(topology, depth));
-    if (hwloc_obj_t package = hwloc_get_obj_by_type(topology, HWLOC_OBJ_PACKAGE, 0)) {
-      if (const char* model = hwloc_obj_get_info_by_name(package, "CPUModel")) found.name = model;
-    }
+  if (hwloc_topology_load(topology) != 0) throw Error("hwloc cannot describe this machine");
+  hwloc_bitmap_t allowed = hwloc_bitmap_alloc();
+  if (hwloc_get_cpubind(topology, allowed, HWLOC_CPUBIND_PROCESS) == 0) {
+    hwloc_topology_restrict(topology, allowed, 0);
   }
-  hwloc_topology_destroy(topology);
-  return found;
-}
-
-const Processor& processor() {
-  static const Processor found = examine_processor();
-  return found;
+  hwloc_bitmap_free(allowed);
+  return topology;
 }
 
 // Opens `file` in the process's control group, and in each group above it.
@@ -62,9 +44,15 @@ std::vector<std::ifstream> control_group_files(const char* file) {
 
 }  // namespace
 
+hwloc_topology* allowed_topology() {
+  static hwloc_topology* const topology = load_topology();
+  return topology;
+}
+
 // In both of these, "max" or a missing file fails the read.
 int usable_cores() {
-  int64_t cores = processor().cores;
+  const int depth = hwloc_get_type_or_below_depth(allowed_topology(), HWLOC_OBJ_CORE);
+  int64_t cores = std::max<int>(1, hwloc_get_nbobjs_by_depth(allowed_topology(), depth));
   for (std::ifstream& file : control_group_files("cpu.max")) {
     int64_t quota = 0;
     int64_t period = 0;
@@ -81,7 +69,11 @@ int64_t usable_memory() {
   return bytes;
 }
 
-std::string processor_name() { return processor().name; }
+std::string processor_name() {
+  hwloc_obj_t package = hwloc_get_obj_by_type(allowed_topology(), HWLOC_OBJ_PACKAGE, 0);
+  const char* model = package ? hwloc_obj_get_info_by_name(package, "CPUModel") : nullptr;
+  return model ? model : "unknown processor";
+}
 
 int64_t bytes_beyond_caches(int64_t threads, int64_t memory) {
   return std::min(std::clamp<int64_t>(threads, 4, 64) << 26,

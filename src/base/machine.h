@@ -4,7 +4,12 @@
 #include <cstdint>
 #include <string>
 
+struct hwloc_topology;
+
 namespace longskim {
+
+// The part of the machine that the process could run on when it first asked. Not to be changed.
+hwloc_topology* allowed_topology();
 
 // Physical cores that the process may run on, within its control group's quota (cgroup v2).
 int usable_cores();

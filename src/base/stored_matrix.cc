@@ -10,6 +10,7 @@ int64_t storage_bytes(Storage storage, int64_t count) {
     case Storage::kInt4:
       return count / 2;
     case Storage::kFp8:
+    case Storage::kInt8:
     case Storage::kE8m0:
       return count;
     case Storage::kF16:
@@ -26,7 +27,7 @@ int64_t storage_bytes(Storage storage, int64_t count) {
 
 int64_t scale_count(const StoredMatrix& matrix) {
   if (has_four_bits(matrix.storage)) return matrix.rows * (matrix.cols / kFp4Block);
-  if (matrix.storage != Storage::kFp8) return 0;
+  if (!has_eight_bits(matrix.storage)) return 0;
   return ceil_div(matrix.rows, matrix.block.rows) * ceil_div(matrix.cols, matrix.block.cols);
 }
 

@@ -15,14 +15,16 @@ enum class Storage : uint8_t {
   kE8m0,  // scales only
   kI32,   // tables of ids only
   kI64,
+  kInt8,  // never in a file: -127 to 127, times a float32 scale for each kInt8Block of a row
 };
 
 inline constexpr int64_t kFp8Block = 128;
 inline constexpr int64_t kFp4Block = 32;
 inline constexpr int64_t kFineFp8Block = 32;
+inline constexpr int64_t kInt8Block = kFp8Block;
 
-// The part of an FP8 matrix that shares a scale. A side is kFp8Block or kFineFp8Block, or a
-// single row in a table that is only looked up.
+// The part of an 8-bit matrix that shares a scale. A side is kFp8Block or kFineFp8Block, or a
+// single row in int8 and in a table that is only looked up.
 struct ScaleBlock {
   int16_t rows = kFp8Block;
   int16_t cols = kFp8Block;
@@ -32,6 +34,10 @@ struct ScaleBlock {
 
 constexpr bool has_four_bits(Storage storage) {
   return storage == Storage::kFp4 || storage == Storage::kInt4;
+}
+
+constexpr bool has_eight_bits(Storage storage) {
+  return storage == Storage::kFp8 || storage == Storage::kInt8;
 }
 
 struct StoredMatrix {

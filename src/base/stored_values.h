@@ -21,6 +21,8 @@ LONGSKIM_ANYWHERE float stored_element(Storage storage, const uint8_t* data, int
       return Fp4::decode(index % 2 == 0 ? data[index / 2] & 15 : data[index / 2] >> 4);
     case Storage::kInt4:
       return static_cast<float>((index % 2 == 0 ? data[index / 2] & 15 : data[index / 2] >> 4) - 8);
+    case Storage::kInt8:
+      return static_cast<int8_t>(data[index]);
     case Storage::kE8m0:
       return from_e8m0(data[index]);
     case Storage::kI32:
@@ -40,7 +42,7 @@ LONGSKIM_ANYWHERE int64_t fp8_scale_index(const StoredMatrix& matrix, int64_t ro
 
 LONGSKIM_ANYWHERE float scale_at(const StoredMatrix& matrix, int64_t row, int64_t col) {
   if (!matrix.scales) return 1;
-  const int64_t index = matrix.storage == Storage::kFp8 ? fp8_scale_index(matrix, row, col)
+  const int64_t index = has_eight_bits(matrix.storage) ? fp8_scale_index(matrix, row, col)
                                                         : (row * matrix.cols + col) / kFp4Block;
   return stored_element(matrix.scale_storage, matrix.scales, index);
 }

@@ -4,6 +4,7 @@
 #include <system_error>
 
 #include "base/error.h"
+#include "base/thread_seats.h"
 
 namespace longskim {
 namespace {
@@ -28,10 +29,13 @@ bool spin_until(const Condition& done) {
 
 }  // namespace
 
-ThreadPool::ThreadPool(int threads) {
+ThreadPool::ThreadPool(int threads, Seating seating) {
   try {
     for (int thread = 1; thread < threads; ++thread) {
-      workers_.emplace_back([this, thread] { work(thread); });
+      workers_.emplace_back([=, this] {
+        if (seating == Seating::kPinned) take_seat(thread, threads);
+        work(thread);
+      });
     }
   } catch (const std::system_error& error) {
     stop();

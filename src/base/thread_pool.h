@@ -10,7 +10,9 @@ namespace longskim {
 
 class ThreadPool {
  public:
-  explicit ThreadPool(int threads);
+  enum class Seating { kAnywhere, kPinned };  // see take_seat
+
+  explicit ThreadPool(int threads, Seating seating = Seating::kAnywhere);
   ~ThreadPool() { stop(); }
 
   int size() const { return static_cast<int>(workers_.size()) + 1; }

@@ -1,7 +1,5 @@
 #include "cli/cache_flags.h"
 
-#include "checkpoint/hub/settings.h"
-
 namespace longskim {
 
 void CacheFlags::declare(Flags& flags) {
@@ -11,9 +9,6 @@ void CacheFlags::declare(Flags& flags) {
              "The most bytes to store there. 0 stores nothing");
 }
 
-DiskOptions CacheFlags::options() const {
-  if (bytes_ == 0) return {};
-  return {folder_ ? std::filesystem::path(*folder_) : hub::user_caches() / "longskim", bytes_};
-}
+DiskOptions CacheFlags::options() const { return DiskOptions::in(folder_, bytes_); }
 
 }  // namespace longskim

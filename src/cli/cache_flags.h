@@ -13,7 +13,7 @@ class CacheFlags {
 
  private:
   std::optional<std::string> folder_;
-  int64_t bytes_ = int64_t{32} << 30;
+  int64_t bytes_ = DiskOptions::kDefaultBytes;
 };
 
 }  // namespace longskim

@@ -5,6 +5,9 @@ namespace longskim {
 void EngineFlags::declare(Flags& flags) {
   flags.choice("--precision", precision, {"exact", "fast"},
                "exact keeps activations and state in float32");
+  flags.choice("--quantize", quantize_, {"none", "int8"},
+               "int8 halves the BF16 weights as they load, but for routers, indexers and "
+               "compressors");
   flags.size("--threads", engine_.threads, 1, 1024, "By default, one for each core");
   flags.size(
       "--chunk", chunk_, 1, Model::kMaxContext,
@@ -36,12 +39,14 @@ EngineOptions EngineFlags::options() const {
   options.device = device_ == "cuda"  ? DeviceChoice::kCuda
                    : device_ == "cpu" ? DeviceChoice::kCpu
                                       : DeviceChoice::kAuto;
+  options.in_int8 = quantize_ == "int8";
+  if (options.in_int8 && options.device == DeviceChoice::kCuda) {
+    throw BadInput("--quantize int8 runs on the CPU only. Leave out that or --device cuda.");
+  }
   options.step.rows = chunk_.value_or(options.step.rows);
   options.latents_folder = latents_folder_.value_or("");
-  options.spare_carries = 4;
   options.step_may_grow = !chunk_;
-  if (draft_ > 0) options.step.tentative_rows = options.step.logit_rows = draft_ + 1;
-  return options;
+  return for_generating(options, draft_);
 }
 
 }  // namespace longskim

@@ -17,9 +17,10 @@ class EngineFlags {
 
  private:
   std::string device_ = "auto";
+  std::string quantize_ = "none";
   std::optional<int64_t> chunk_;
   std::optional<std::string> latents_folder_;
-  int64_t draft_ = 7;
+  int64_t draft_ = kDefaultDraftTokens;
   EngineOptions engine_;
 };
 

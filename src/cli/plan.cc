@@ -2,11 +2,8 @@
 
 #include "analysis/plan/presentation.h"
 #include "base/file.h"
-#include "checkpoint/checkpoint.h"
-#include "checkpoint/locate.h"
 #include "cli/commands.h"
 #include "cli/engine_flags.h"
-#include "models/presets.h"
 
 namespace longskim {
 namespace {
@@ -21,13 +18,6 @@ struct PlanArguments {
   PlanOptions plan;
 };
 
-// A folder comes before a preset of the same name.
-Config config_of(const std::string& model) {
-  const bool is_bare_name = model.find('/') == std::string::npos && !std::filesystem::exists(model);
-  if (is_bare_name) return preset_config(model, PresetSize::kFull);
-  return read_model_config(locate_model_description(model));
-}
-
 int plan(const PlanArguments& arguments) {
   PlanOptions options = arguments.plan;
   options.engine = arguments.engine.options();
@@ -40,7 +30,7 @@ int plan(const PlanArguments& arguments) {
   }
   std::vector<NamedConfig> models;
   models.reserve(arguments.models.size());
-  for (const std::string& model : arguments.models) models.push_back({model, config_of(model)});
+  for (const std::string& model : arguments.models) models.push_back(find_config(model));
 
   const std::vector<Plan> plans = make_plans(models, options);
   fmt::print("{}", arguments.json ? plans_as_json(plans)

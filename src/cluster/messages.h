@@ -50,7 +50,7 @@ struct FixedText {
 using Fault = FixedText<2048>;  // empty if there is none
 
 struct Terms {
-  int32_t is_exact, has_drafts;
+  int64_t is_exact, has_drafts, in_int8;
   int64_t most_rows;  // of a step
 };
 

@@ -51,8 +51,8 @@ class CpuPlanner {
       set_context(longest_in(room_beside(weights)));
       return std::move(out_);
     }
-    // Ranks share the experts out instead.
-    if (options_.ranks) refuse(weights, "of weights");
+    // Ranks share the experts out instead, and the files hold no int8 to stream.
+    if (options_.ranks || has_int8_experts()) refuse(weights, "of weights");
     StreamPlan& stream = out_.streaming.emplace(needs_.model, needs_.stored, needs_.elsewhere);
     if (stream.bytes() >= weights) refuse(weights, "of weights");
     if (room_beside(stream.bytes()) < least_state) refuse(stream.bytes(), "to stream the weights");
@@ -63,6 +63,13 @@ class CpuPlanner {
  private:
   int64_t scratch_of(const StepLimits& step) const {
     return plan_scratch(needs_.model, backend_, step, std::ssize(out_.state.parts())).total();
+  }
+
+  bool has_int8_experts() const {
+    return std::ranges::any_of(ops_of_step(needs_.model, 1, 1), [&](const Op& op) {
+      const auto* experts = std::get_if<ops::ExpertMatmul>(&op);
+      return experts && needs_.stored[experts->weights.first.id].storage == Storage::kInt8;
+    });
   }
 
   int64_t room_beside(int64_t weights) const { return memory_ - weights - out_.scratch_bytes; }
@@ -127,11 +134,13 @@ class CpuPlanner {
     const int64_t most = longest_in(room_beside(weights));
     throw BadInput(
         "needs {} of memory ({} {}, {} of scratch, {} of state), but the budget is {}: {} short. "
-        "{}",
+        "{}{}",
         format_bytes(total), format_bytes(weights), for_what, format_bytes(scratch),
         format_bytes(state), format_bytes(*options_.memory), format_bytes(total - *options_.memory),
         most > 0 ? fmt::format("Raise --memory, or use --context {} or less.", most)
-                 : "Lower --chunk, or raise --memory.");
+                 : "Lower --chunk, or raise --memory.",
+        options_.in_int8 ? " Int8 weights must stay in memory: without --quantize they can stream."
+                         : "");
   }
 
   const CpuNeeds& needs_;

@@ -1,5 +1,7 @@
 #include "engine/engine.h"
 
+#include <algorithm>
+
 #include "base/console.h"
 #include "base/interrupt.h"
 #include "engine/on_ranks.h"
@@ -34,6 +36,12 @@ const Model& Engine::add_draft_layers(const Config& config, const EngineOptions&
 
 void Engine::install() {
   const InstallOrder order{*model_, checkpoint_, weights_, options_, budget_};
+  if (options_.in_int8) {
+    weights_.describe_in_int8(*model_);
+    if (std::ranges::count(weights_.stored(), Storage::kInt8, &StoredMatrix::storage) == 0) {
+      notice("--quantize int8 changes nothing, as this model has no BF16 matrix to convert");
+    }
+  }
   if (options_.device == DeviceChoice::kCuda) {
     try {
       installation_ = install_on_gpus(order);

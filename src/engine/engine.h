@@ -18,6 +18,7 @@ class Engine {
   const Model& model() const { return *model_; }
   const Checkpoint& checkpoint() const { return checkpoint_; }
   Precision precision() const { return options_.precision; }
+  bool is_in_int8() const { return options_.in_int8; }
   const Weights& weights() const { return weights_; }
   Backend& backend() { return installation_->backend(); }
   const Route& route() const { return installation_->route; }

@@ -2,8 +2,17 @@
 
 namespace longskim {
 
+int64_t Job::before_tail(int64_t tail) const {
+  if (tail == 0 || request.scores_prompt) return 0;
+  const auto mark = std::ranges::find_if(
+      marks, [](const auto& each) { return each.second != PrefixCache::Reason::kInterval; });
+  const int64_t wanted = mark != marks.end() ? mark->first : std::ssize(tokens);
+  return std::max<int64_t>(wanted - tail - position(), 0);
+}
+
 std::optional<Finish> Job::pass(std::span<const float> logits, int64_t at) try {
   check_finite(logits, at);
+  if (request.sees_logits) request.sees_logits(at, logits);
   if (request.scores_prompt && at < reply->prompt_tokens && at > std::ssize(reply->scores)) {
     reply->scores.push_back(score_token(logits, tokens[at], request.top_scores.value_or(0)));
   }

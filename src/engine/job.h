@@ -12,6 +12,9 @@ struct Job {
   bool is_decoding() const { return pending() == 1 && !reply->tokens.empty(); }
   std::span<const TokenId> first(int64_t count) const { return std::span(tokens).first(count); }
 
+  // How many of the next tokens lie more than `tail` before the next logits or whole snapshot.
+  int64_t before_tail(int64_t tail) const;
+
   // Samples the token at `at` into the reply, or ends it.
   std::optional<Finish> add_token(std::span<const float> logits, int64_t at, int64_t context);
 

@@ -1,3 +1,4 @@
+#include "base/thread_seats.h"
 #include "base/units.h"
 #include "engine/cpu_plan.h"
 #include "engine/disk/streamed_weights.h"
@@ -57,6 +58,7 @@ class OnCpu final : public Installation {
     context = plan.context;
     context_bound = "--memory " + format_bytes(order.budget.limit());
     description = cpu_->description();
+    if (order.options.in_int8) description += ", int8 weights";
     if (plan.streaming) stream_weights(order, plan);
     if (plan.file) {
       front_ = &logs_.emplace(*front_, order.options.latents_folder, *plan.file, order.budget);
@@ -66,6 +68,7 @@ class OnCpu final : public Installation {
       if (order.model.tensors().entries[id++].stays_on_host) expect_scattered_reads(stored);
     }
     mapped_weights = order.budget.claim(order.weights.mapped_bytes(), "weights");
+    order.weights.make_int8_copies(order.checkpoint, static_cast<int>(*order.options.threads));
     order.weights.place(*front_);
   }
 
@@ -96,6 +99,7 @@ class OnCpu final : public Installation {
 }  // namespace
 
 std::unique_ptr<Installation> install_on_cpu(const InstallOrder& order) {
+  interleave_memory();
   return std::make_unique<OnCpu>(order);
 }
 

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "base/thread_seats.h"
 #include "base/units.h"
 #include "checkpoint/hub/digest.h"
 #include "engine/cache/identity.h"
@@ -124,7 +125,7 @@ class OnRanks final : public Installation {
 
     open_.emplace(ranks_);
     tell_all(ranks_, cluster::Terms{options.precision == Precision::kExact,
-                                    static_cast<bool>(order_.model.drafting()), options.step.rows});
+                                    static_cast<bool>(order_.model.drafting()), options.in_int8, options.step.rows});
     for (const Offer& offer : cluster::hear_each<Offer>(ranks_)) {
       const int rank = static_cast<int>(rooms.size());
       check(rank, offer.fault);
@@ -202,15 +203,17 @@ class HeldExperts {
  public:
   HeldExperts(Ranks& ranks, const RankSettings& settings, const cluster::Terms& terms)
       : precision_(terms.is_exact ? Precision::kExact : Precision::kFast),
+        threads_(static_cast<int>(*settings.options.threads)),
         model_(make_model(read_model_config(settings.folder), precision_,
                           terms.has_drafts ? Drafts::kWith : Drafts::kWithout)),
         checkpoint_(settings.folder),
         weights_(model_->tensors(), checkpoint_),
         layers_(expert_layers(*model_)),
         budget_(*settings.options.memory),
-        backend_(make_backend(settings.options.kernels, precision_,
-                              static_cast<int>(*settings.options.threads), budget_)),
-        worker_(ranks, layers_, terms.most_rows, *backend_, budget_, local_) {}
+        backend_(make_backend(settings.options.kernels, precision_, threads_, budget_)),
+        worker_(ranks, layers_, terms.most_rows, *backend_, budget_, local_) {
+    if (terms.in_int8) weights_.describe_in_int8(*model_);
+  }
 
   Offer offer() const {
     Offer offer = describe_rank(checkpoint_, *backend_);
@@ -228,6 +231,7 @@ class HeldExperts {
       if (!is_held[id]) weights_.leave_out(id);
     }
     mapped_ = budget_.claim(weights_.mapped_bytes(), "weights");
+    weights_.make_int8_copies(checkpoint_, threads_);
     weights_.place(*backend_);
     weights_.preload();
   }
@@ -240,6 +244,7 @@ class HeldExperts {
 
  private:
   const Precision precision_;
+  const int threads_;
   const std::unique_ptr<Model> model_;
   const Checkpoint checkpoint_;
   Weights weights_;
@@ -268,6 +273,7 @@ std::unique_ptr<Installation> install_on_ranks(const InstallOrder& order) {
 void dismiss_ranks(Ranks& ranks) { tell_all(ranks, Order{Order::Kind::kEnd}); }
 
 void run_experts_for(Ranks& ranks, const std::function<RankSettings()>& settings) {
+  interleave_memory();
   for (std::optional<HeldExperts> held;;) {
     switch (const auto order = cluster::hear<Order>(ranks); order.kind) {
       case Order::Kind::kOpen: {

@@ -4,6 +4,12 @@
 
 namespace longskim {
 
+EngineOptions for_generating(EngineOptions options, int64_t draft_tokens) {
+  options.spare_carries = 4;
+  if (draft_tokens > 0) options.step.tentative_rows = options.step.logit_rows = draft_tokens + 1;
+  return options;
+}
+
 EngineOptions settled(EngineOptions options, const Model& model, std::string_view config_name) {
   const int64_t limit = model.context_limit();
   const int64_t wanted = options.context.value_or(limit);

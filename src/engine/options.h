@@ -17,6 +17,7 @@ enum class DeviceChoice { kAuto, kCpu, kCuda };
 
 struct EngineOptions {
   Precision precision = Precision::kFast;
+  bool in_int8 = false;  // most BF16 weights; see engine/quantize.h
   std::string kernels = "auto";
   std::optional<int64_t> threads;  // by default, one for each core
   std::optional<int64_t> memory;   // by default, most of the machine's
@@ -31,6 +32,11 @@ struct EngineOptions {
   cluster::Ranks* ranks = nullptr;       // if others are to hold some of the experts
   std::filesystem::path latents_folder;  // if set, logs that are only gathered from go there
 };
+
+inline constexpr int64_t kDefaultDraftTokens = 7;
+
+// For a program that generates: room for so many guesses in a step, and for snapshots.
+EngineOptions for_generating(EngineOptions options, int64_t draft_tokens);
 
 // The rest is left to the system and to the program itself.
 constexpr int64_t default_budget(int64_t machine_bytes) { return machine_bytes / 10 * 9; }

@@ -20,6 +20,9 @@ struct Request {
   std::optional<int> top_scores;                // if set, tokens are scored, with so many others
   bool scores_prompt = false;                   // its tokens too, which rules out the cache
 
+  // With scores_prompt: is shown the logits that follow the first `tokens` of it, perhaps twice.
+  std::function<void(int64_t tokens, std::span<const float> logits)> sees_logits;
+
   std::string cache_salt;     // only requests with the same salt share state
   int64_t unstable_tail = 0;  // of the prompt: tokens that the next turn may write otherwise
 

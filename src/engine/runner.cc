@@ -113,6 +113,14 @@ void Runner::describe(const Chunk& chunk, bool updates_carries) {
   tokens_.insert(tokens_.end(), chunk.tokens.begin(), chunk.tokens.end());
 }
 
+void Runner::pick_logit_rows(std::span<const Chunk> chunks) {
+  for (const Chunk& chunk : chunks) {
+    const ChunkInfo& info = infos_[std::ranges::find(sequences_, chunk.sequence) - sequences_.begin()];
+    const int64_t end = info.first_row + info.rows;
+    for (int64_t row = end - chunk.logit_rows; row < end; ++row) logit_picks_.push_back(row);
+  }
+}
+
 void Runner::upload_chunks(const Tensor& first_part) {
   for (int part = 0; part < std::ssize(route_.state.parts()); ++part) {
     for (size_t i = 0; i < infos_.size(); ++i) {
@@ -189,13 +197,16 @@ void Runner::forward(std::span<const Chunk> chunks, ChoiceWatcher* watcher,
   }
   const int64_t tentative_chunks = std::ssize(infos_);
   const int64_t tentative_rows = std::ssize(tokens_);
-  int64_t tentative_end = 0;
   for (const Chunk& chunk : chunks) {
-    if (!chunk.tentative) describe(chunk, true);
-    const int64_t end =
-        chunk.tentative ? tentative_end += std::ssize(chunk.tokens) : std::ssize(tokens_);
-    for (int64_t row = end - chunk.logit_rows; row < end; ++row) logit_picks_.push_back(row);
+    if (!chunk.tentative && !chunk.before_tail) describe(chunk, true);
   }
+  const int64_t whole_chunks = std::ssize(infos_);
+  const int64_t whole_rows = std::ssize(tokens_);
+  for (const Chunk& chunk : chunks) {
+    LONGSKIM_CHECK(!chunk.before_tail || (model_.tail() > 0 && !chunk.tentative));
+    if (chunk.before_tail) describe(chunk, true);
+  }
+  pick_logit_rows(chunks);
   const int64_t logit_rows = std::ssize(logit_picks_);
   LONGSKIM_CHECK(logit_rows <= limits_.logit_rows && tentative_rows <= limits_.tentative_rows);
 
@@ -205,6 +216,7 @@ void Runner::forward(std::span<const Chunk> chunks, ChoiceWatcher* watcher,
   tentative_.batch = inputs.batch(tentative_chunks, tentative_rows);
   tentative_.inputs = Arena(scratch_->address() + step_bytes, plan_.tentative);
   Step step = start_step(arena, inputs, watcher);
+  step.keep_when_shedding(inputs.batch(whole_chunks, whole_rows));
   fetch_logits(queue_step(model_, step, inputs, logit_rows));
   chunks_ = chunks;
 }
@@ -222,6 +234,9 @@ void Runner::commit(std::span<const int64_t> accepted) {
     const int64_t dropped = std::ssize(chunk.tokens) - accepted[i];
     LONGSKIM_CHECK(dropped == 0 || (chunk.tentative && dropped > 0 && accepted[i] >= 0));
     chunk.sequence->advance(accepted[i]);
+    if (chunk.before_tail) {
+      chunk.sequence->set_whole_from(chunk.sequence->position() + model_.tail());
+    }
     if (!chunk.tentative) continue;
     info->rows = accepted[i];
     info->updates_carries = 1;

@@ -18,6 +18,10 @@ struct Chunk {
   std::span<const TokenId> tokens;
   int64_t logit_rows = 0;  // how many of the last tokens want logits
   bool tentative = false;  // whether commit() may be given fewer than all the tokens
+
+  // Skips the upper layers of a model with a tail. Until the sequence is whole again, its logits
+  // show only whether the state is finite.
+  bool before_tail = false;
 };
 
 // The most that one forward call may hold, over all its chunks.
@@ -96,6 +100,7 @@ class Runner {
   Step start_step(Arena& arena, const StepInputs& inputs, ChoiceWatcher* watcher);
   void fetch_logits(const Tensor& logits);
   void describe(const Chunk& chunk, bool updates_carries);
+  void pick_logit_rows(std::span<const Chunk> chunks);
   void upload_chunks(const Tensor& first_part);
 
   const Model& model_;
@@ -109,7 +114,8 @@ class Runner {
   LocalExperts local_experts_;
   Tentative tentative_;
 
-  // The step in progress. Rows are laid out with the tentative chunks first.
+  // The step in progress. Rows are laid out with the tentative chunks first, and those before a
+  // tail last.
   std::span<const Chunk> chunks_;
   std::vector<ChunkInfo> infos_;
   std::vector<const Sequence*> sequences_;  // of each of those

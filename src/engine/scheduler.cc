@@ -74,9 +74,11 @@ bool Scheduler::add_prompts() {
     int64_t rows = std::min({job->pending(), room_.rows, is_long ? paced_rows : INT64_MAX});
     if (has_carries) rows = std::min(rows, job->marks.begin()->first - job->position());
     if (job->request.scores_prompt) rows = std::min(rows, room_.logit_rows);
+    const int64_t before_tail = job->before_tail(engine_.model().tail());
+    if (before_tail > 0) rows = std::min(rows, before_tail);
     if (rows == 0 || room_.logit_rows == 0) continue;
     add_chunk(*job, {&*job->sequence, std::span(job->tokens).subspan(job->position(), rows),
-                     job->request.scores_prompt ? rows : 1});
+                     job->request.scores_prompt ? rows : 1, /*tentative=*/false, before_tail > 0});
     if (is_long) paced_rows -= rows;
     only_paced &= is_long;
   }

@@ -95,6 +95,14 @@ std::vector<Op> ops_of_step(const Model& model, int64_t rows, int64_t logit_rows
   return std::move(recorder.ops);
 }
 
+std::vector<Op> ops_before_tail(const Model& model, int64_t rows) {
+  OpRecorder recorder;
+  Imaginary all(recorder, recorder.experts, rows);
+  all.step.keep_when_shedding({});
+  model.logits(all.step, model.forward(all.step, all.ids).row_range(0, 1));
+  return std::move(recorder.ops);
+}
+
 std::vector<Op> ops_of_draft(const Model& model) {
   OpRecorder recorder;
   walk_draft(model, recorder, recorder.experts);

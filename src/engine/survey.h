@@ -28,6 +28,7 @@ struct Survey {
 
 // The ops of a step, on tensors that have no memory behind them. The last rows get logits.
 std::vector<Op> ops_of_step(const Model& model, int64_t rows, int64_t logit_rows);
+std::vector<Op> ops_before_tail(const Model& model, int64_t rows);
 std::vector<Op> ops_of_draft(const Model& model);
 
 }  // namespace longskim

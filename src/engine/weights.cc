@@ -211,6 +211,17 @@ void Weights::leave_out(int32_t id) {
   stored.values = stored.scales = nullptr;
 }
 
+void Weights::describe_in_int8(const Model& model) {
+  for (size_t id = 0; const StoredMatrix& matrix : described_in_int8(model, stored_)) {
+    mapped_bytes_ += stored_bytes(matrix) - stored_bytes(stored_[id]);
+    stored_[id++] = matrix;
+  }
+}
+
+void Weights::make_int8_copies(const Checkpoint& checkpoint, int threads) {
+  int8_.emplace(stored_, checkpoint, threads);
+}
+
 void Weights::place(Backend& backend) const {
   for (int32_t id = 0; id < std::ssize(stored_); ++id) {
     const StoredMatrix& stored = stored_[id];

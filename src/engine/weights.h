@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "checkpoint/checkpoint.h"
+#include "engine/quantize.h"
 #include "kernels/backend.h"
 #include "models/model.h"
 
@@ -25,8 +26,8 @@ class Weights {
   // and the checkpoint must outlive this, and any back end that it is placed on.
   Weights(const TensorTable& table, const Checkpoint& checkpoint);
 
-  // Used where they lie in the files. Tables that stay on the host are left out: the system reads
-  // the few rows that a token needs from the disk.
+  // Used where they lie in the files, or as int8. Tables that stay on the host are left out: the
+  // system reads the few rows that a token needs from the disk.
   int64_t mapped_bytes() const { return mapped_bytes_; }
   int64_t copied_bytes() const { return copied_bytes_; }
 
@@ -35,6 +36,11 @@ class Weights {
   // Something else will supply or run this weight. It keeps its shape and storage but has no bytes,
   // so it is neither counted nor preloaded, and ops::ExpertMatmul passes over it.
   void leave_out(int32_t id);
+
+  // The first only describes them so, for planning. The second converts those that have not been
+  // left out, and must come before place().
+  void describe_in_int8(const Model& model);
+  void make_int8_copies(const Checkpoint& checkpoint, int threads);
 
   void place(Backend& backend) const;
 
@@ -45,6 +51,7 @@ class Weights {
   const TensorTable& table_;
   std::vector<StoredMatrix> stored_;
   std::vector<int64_t> token_classes_;
+  std::optional<Int8Copies> int8_;
   int64_t mapped_bytes_ = 0;
   int64_t copied_bytes_ = 0;
 };

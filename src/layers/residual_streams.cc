@@ -30,6 +30,14 @@ ResidualStreams::ResidualStreams(Step& step, const Tensor& start, int64_t width,
   }
 }
 
+ResidualStreams ResidualStreams::first_rows(int64_t rows) const {
+  ResidualStreams part = *this;
+  for (Tensor* tensor : {&part.current_, &part.next_, &part.inherited_}) {
+    *tensor = tensor->row_range(0, rows);
+  }
+  return part;
+}
+
 Tensor ResidualStreams::inherited_mix(Step& step) const {
   const Tensor out = step.tensor(current_.rows, width_);
   step.run(has_inherited_ ? Op(ops::Mix{streams(), inherited_, out, width_})

@@ -30,6 +30,9 @@ class ResidualStreams {
 
   Tensor streams() const { return current_.columns(0, current_.cols - width_); }
 
+  // Shares the memory. After an even number of sublayers, this object holds their result too.
+  ResidualStreams first_rows(int64_t rows) const;
+
   // For Reading::kInherited: what the next sublayer would read.
   Tensor inherited_mix(Step& step) const;
 

@@ -40,6 +40,7 @@ class Step {
       : queue_(queue),
         scratch_(scratch),
         batch_(batch),
+        after_shedding_(batch),
         tentative_(tentative),
         experts_(experts),
         watcher_(watcher) {}
@@ -57,6 +58,15 @@ class Step {
   void begin_layer(int layer) {
     layer_ = layer;
     queue_.begin_layer(layer, scratch_.taken());
+  }
+
+  // The first chunks of the batch, if the others lie before a tail.
+  void keep_when_shedding(const Batch& first_chunks) { after_shedding_ = first_chunks; }
+
+  // A model with a tail calls it before its upper layers. Returns how many rows go on.
+  int64_t shed() {
+    batch_ = after_shedding_;
+    return batch_.chunk_of_row.rows;
   }
 
   Tensor lookup(const Weight& table, const Tensor& ids, Element element = Element::kF32);
@@ -86,7 +96,7 @@ class Step {
 
   OpQueue& queue_;
   Arena& scratch_;
-  Batch batch_;
+  Batch batch_, after_shedding_;
   Tentative& tentative_;
   ExpertRunner& experts_;
   ChoiceWatcher* watcher_;

@@ -31,6 +31,8 @@ class DeepseekV41 final : public StreamModel {
     }
     declare_memories(s);
     declare_head(s);
+    // Each upper layer reaches back through its window.
+    if (first_upper_layer() > 0) tail_ = (s.layers - first_upper_layer()) * (s.window - 1) + 1;
     const int64_t stages = s.c.integer("num_nextn_predict_layers", 0, kMaxLayers, 0);
     if (drafts == Drafts::kWith && stages > 0) declare_block_drafter(s, stages);
   }
@@ -41,19 +43,27 @@ class DeepseekV41 final : public StreamModel {
     const Choices choices{step.tensor(token_ids.rows, top_k_, Element::kI32),
                           step.tensor(token_ids.rows, pool_blocks_, Element::kI32)};
     const Tensor for_drafts = watched(step);
+    std::optional<ResidualStreams> upper;  // the rows that are not shed
+    int64_t rows = token_ids.rows;
     for (int number = 0; number < std::ssize(layers_); ++number) {
       step.begin_layer(number);
       const Layer& layer = layers_[number];
       if (layer.memory) (*layer.memory)(step, ids, residual.streams());
       if (number == last_memory_layer_) step.update(ops::Remember{step.batch(), ids});
-      if (block_drafter_) block_drafter_->watch(step, number, residual, for_drafts);
-      layer.main(step, residual, token_ids, [&](const Tensor& x, const Queries& queries) {
-        if (layer.source) file(step, layer, x);
-        if (layer.indexer) choose(step, *layer.indexer, x, queries, choices);
-        return layer.main.attention.entries ? choices.keys : Tensor{};
-      });
+      if (layer.source) file(step, layer, residual);
+      if (tail_ > 0 && number == first_upper_layer()) upper = residual.first_rows(rows = step.shed());
+      if (rows == 0) continue;
+
+      ResidualStreams& live = upper ? *upper : residual;
+      const Choices own{choices.keys.row_range(0, rows), choices.pool.row_range(0, rows)};
+      if (block_drafter_) block_drafter_->watch(step, number, live, for_drafts.row_range(0, rows));
+      layer.main(step, live, token_ids.row_range(0, rows),
+                 [&](const Tensor& x, const Queries& queries) {
+                   if (layer.indexer) choose(step, *layer.indexer, x, queries, own);
+                   return layer.main.attention.entries ? own.keys : Tensor{};
+                 });
     }
-    if (block_drafter_) block_drafter_->remember(step, for_drafts);
+    if (block_drafter_ && rows > 0) block_drafter_->remember(step, for_drafts.row_range(0, rows));
     return residual.inherited_mix(step);
   }
 
@@ -89,7 +99,12 @@ class DeepseekV41 final : public StreamModel {
     Tensor keys, pool;
   };
 
-  static void file(Step& step, const Layer& layer, const Tensor& x) {
+  // From its attention on, nothing is kept but windows.
+  int64_t first_upper_layer() const { return std::max<int64_t>(latest_source_, last_memory_layer_); }
+
+  static void file(Step& step, const Layer& layer, const ResidualStreams& residual) {
+    const Step::Scope scope(step);
+    const Tensor x = layer.main.attention_norm.in_place(step, residual.inherited_mix(step));
     const Source& source = *layer.source;
     const Tensor entries = source.compressor(step, x);
     const Tensor keys = source.key_norm.in_place(step, step.project(source.key, entries));
@@ -213,7 +228,7 @@ class DeepseekV41 final : public StreamModel {
   const int64_t top_k_;
   int pool_layer_ = -1;
   int64_t pool_blocks_ = 0, pool_block_ = 1;
-  int latest_source_ = -1;  // while layers are declared
+  int latest_source_ = -1;
   int64_t last_memory_layer_ = -1;
   Carry last_ids_;
   std::vector<Layer> layers_;

@@ -56,6 +56,10 @@ class Model {
   int64_t vocabulary() const { return vocabulary_; }
   int64_t context_limit() const { return context_limit_; }
 
+  // If not 0, the upper layers keep nothing but windows. Their state and the logits are then right
+  // once they have run on so many tokens in a row, whatever came before. See Step::shed.
+  int64_t tail() const { return tail_; }
+
  protected:
   explicit Model(Precision precision) : precision_(precision) {}
 
@@ -69,6 +73,7 @@ class Model {
   Drafting drafting_;
   int64_t vocabulary_ = 0;
   int64_t context_limit_ = 0;
+  int64_t tail_ = 0;
 
  private:
   Precision precision_;

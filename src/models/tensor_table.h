@@ -42,6 +42,8 @@ struct TensorEntry {
   ScaleBlock block;            // if it is FP8
   bool stays_on_host = false;  // a table too large for a GPU, of which a token reads a few rows
 
+  bool is_of_indexer() const { return name.find("indexer.") != std::string::npos; }
+
   bool is_in_checkpoint() const {
     return computed.empty() && computed_integers.empty() && token_classes == 0;
   }

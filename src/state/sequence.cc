@@ -29,6 +29,7 @@ void Sequence::set_page(int64_t index, std::shared_ptr<StateBlock> page) {
 Sequence Sequence::fork() const {
   Sequence copy(*division_, *backend_, capacity_);
   copy.resume({position_, {pages_.begin(), pages_.begin() + layout().pages_for(position_)}});
+  copy.whole_from_ = whole_from_;
   copy.carries_->copy_from(*carries_);
   return copy;
 }
@@ -38,6 +39,7 @@ Snapshot Sequence::snapshot(int64_t position) const {
   if (layout().carry_bytes() == 0) return taken;
   LONGSKIM_CHECK(position == position_);
   taken.carries = copy_carries();
+  taken.whole_from = whole_from_;
   return taken;
 }
 
@@ -51,6 +53,7 @@ void Sequence::resume(const Snapshot& snapshot) {
   LONGSKIM_CHECK(pages_.empty() &&
                  std::ssize(snapshot.pages) == layout().pages_for(snapshot.position));
   position_ = snapshot.position;
+  whole_from_ = snapshot.whole_from;
   for (const auto& page : snapshot.pages) set_page(std::ssize(pages_), page);
   if (snapshot.carries) carries_->copy_from(*snapshot.carries);
 }

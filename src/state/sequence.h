@@ -14,6 +14,9 @@ struct Snapshot {
   std::vector<std::shared_ptr<StateBlock>> pages;  // the last may hold rows past the position
   std::shared_ptr<StateBlock> carries;             // null if there are none
   std::shared_ptr<const Buffer> logits;            // float32, after the last token; may be null
+  int64_t whole_from = 0;                          // see Sequence::whole_from
+
+  bool is_partial() const { return position < whole_from; }
 };
 
 class Sequence {
@@ -24,6 +27,11 @@ class Sequence {
 
   int64_t position() const { return position_; }
   int64_t capacity() const { return capacity_; }
+
+  // Before this position, the upper layers of a model with a tail have not caught up, and neither
+  // their carries nor the logits are right.
+  int64_t whole_from() const { return whole_from_; }
+  void set_whole_from(int64_t position) { whole_from_ = position; }
 
   // A sequence at the same position, which shares the pages and has a copy of the carries.
   Sequence fork() const;
@@ -55,6 +63,7 @@ class Sequence {
   Backend* backend_;
   int64_t capacity_;
   int64_t position_ = 0;
+  int64_t whole_from_ = 0;
   std::unique_ptr<StateBlock> carries_;
   std::vector<std::unique_ptr<Allocation>> page_tables_;  // for each part
   std::vector<std::shared_ptr<StateBlock>> pages_;

@@ -44,10 +44,19 @@ def test_token_ids_equal_the_librarys(folder, ids, longskim):
     assert json.loads(done.stdout)["ids"] == ids
 
 
-@pytest.mark.parametrize(("precision", "limit"), [("exact", 1e-6), ("fast", 2e-3)])
-def test_mean_divergence_from_transformers(precision, limit, folder, ids, expected, logits, capsys):
-    found = torch.from_numpy(logits(folder, ids, precision))
+@pytest.mark.parametrize(
+    ("precision", "weights", "limit"),
+    [("exact", "none", 1e-6), ("fast", "none", 2e-3), ("fast", "int8", 2e-2)],
+)
+def test_mean_divergence_from_transformers(
+    precision, weights, limit, folder, ids, expected, logits, capsys
+):
+    found = torch.from_numpy(logits(folder, ids, precision, "--quantize", weights))
     each = torch.stack([divergence(*rows) for rows in zip(expected, found, strict=True)])
+    agreement = (found.argmax(1) == expected.argmax(1)).float().mean()
     with capsys.disabled():
-        print(f"\n{precision}, {len(ids)} tokens: mean KL {each.mean():.2e}, most {each.max():.2e}")
+        print(
+            f"\n{precision}, --quantize {weights}, {len(ids)} tokens: mean KL {each.mean():.2e}, "
+            f"most {each.max():.2e}, the same likeliest token {agreement:.1%}"
+        )
     assert each.mean() < limit

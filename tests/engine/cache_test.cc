@@ -230,6 +230,32 @@ TEST_F(CacheTest, AnEditRecomputesAtMostAnIntervalBeforeIt) {
   EXPECT_EQ(serve(*scheduler_, edited).reused_tokens, 4096);
 }
 
+TEST_F(CacheTest, ASnapshotBeforeATailServesOnlyWhereATailFollows) {
+  load("deepseek-v4.1-flash");
+  const int64_t tail = engine_->model().tail();
+  const Request cancelled = extended({}, 300);
+  const auto reply = scheduler_->submit(cancelled);
+  scheduler_->step();
+  scheduler_->cancel(*reply);
+  const Tokens start(cancelled.prompt.begin(), cancelled.prompt.begin() + 128);
+  for (const bool from_disk : {false, true}) {
+    if (from_disk) restart();
+    EXPECT_EQ(checked(extended(start, tail)).reused_tokens, 128);
+    if (from_disk) restart();
+    const auto probe = scheduler_->submit(extended(start, tail - 1));
+    scheduler_->admit();
+    EXPECT_EQ(probe->reused_tokens, 0);
+    scheduler_->cancel(*probe);
+  }
+
+  // A whole snapshot of the same tokens takes its place.
+  checked(extended(start, tail));
+  checked({.prompt = start, .max_tokens = 1});
+  EXPECT_EQ(checked(extended(start, 1)).reused_tokens, 128);
+  restart();
+  EXPECT_EQ(checked(extended(start, 2)).reused_tokens, 128);
+}
+
 TEST_F(CacheTest, APrefixReadBySeveralThreadsIsWholeOrNotUsed) {
   options_.context = 8192;
   load("llama");

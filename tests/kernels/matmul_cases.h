@@ -61,6 +61,13 @@ inline constexpr Format kFormats[] = {
     {"INT4", Storage::kInt4, Storage::kBf16},
     {"FP8 in fine blocks", Storage::kFp8, Storage::kE8m0, {32, 32}}};
 
+// A GPU takes only those that a file can hold.
+inline std::vector<Format> formats_of_the_cpu() {
+  std::vector<Format> formats(std::begin(kFormats), std::end(kFormats));
+  formats.push_back({"int8", Storage::kInt8, Storage::kF32, {1, kInt8Block}});
+  return formats;
+}
+
 inline void write_random(Storage storage, int64_t count, Random& random, uint8_t* out) {
   for (int64_t i = 0; i < (has_four_bits(storage) ? count / 2 : count); ++i) {
     if (storage == Storage::kF32) {
@@ -71,6 +78,8 @@ inline void write_random(Storage storage, int64_t count, Random& random, uint8_t
       store_unaligned(out + 2 * i, to_bf16(random.centered()));
     } else if (storage == Storage::kFp8) {
       out[i] = random.below(0x7F) + 0x80 * random.below(2);  // every finite code
+    } else if (storage == Storage::kInt8) {
+      out[i] = random.below(255) - 127;
     } else {
       out[i] = storage == Storage::kE8m0 ? 121 + random.below(4) : random.bits();
     }

@@ -55,7 +55,7 @@ void expect_reference_product(const KernelSet& kernels, const Format& format,
 TEST_P(Tuned, MatmulMatchesTheReferenceForEveryStorageAndShape) {
   constexpr std::pair<int64_t, int64_t> kShapes[] = {
       {1, 1}, {3, 7}, {131, 160}, {18, 129}, {5, 768}, {6, 769}, {7, 1631}, {9, 4096}, {2, 7168}};
-  for (const Format& format : kFormats) {
+  for (const Format& format : formats_of_the_cpu()) {
     for (const auto& [rows, cols] : kShapes) {
       for (const bool odd : {false, true}) {
         SCOPED_TRACE(fmt::format("{}, {} by {}, odd address: {}", format.name, rows, cols, odd));
@@ -67,7 +67,7 @@ TEST_P(Tuned, MatmulMatchesTheReferenceForEveryStorageAndShape) {
 }
 
 TEST_P(Tuned, MatmulKeepsFloat32WhenAsked) {
-  for (const Format& format : kFormats) {
+  for (const Format& format : formats_of_the_cpu()) {
     SCOPED_TRACE(format.name);
     const RandomMatrix matrix(format, 6, 864, random_);
     expect_reference_product(GetParam(), format, matrix, {.keep_float32 = true}, 6, random_);
@@ -75,7 +75,7 @@ TEST_P(Tuned, MatmulKeepsFloat32WhenAsked) {
 }
 
 TEST_P(Tuned, GroupedMatmulTakesEachGroupsOwnRows) {
-  for (const Format& format : kFormats) {
+  for (const Format& format : formats_of_the_cpu()) {
     SCOPED_TRACE(format.name);
     const RandomMatrix matrix(format, 150, format.fit(140), random_);
     expect_reference_product(GetParam(), format, matrix,
@@ -85,7 +85,7 @@ TEST_P(Tuned, GroupedMatmulTakesEachGroupsOwnRows) {
 
 TEST_P(Tuned, MatmulGivesARowTheSameBitsAmongAnyNumberOfOthers) {
   constexpr int64_t kTokens = 180;  // more than one block of packed inputs, in every recipe
-  for (const Format& format : kFormats) {
+  for (const Format& format : formats_of_the_cpu()) {
     for (const auto& [rows, wanted_cols] : {std::pair{37, 77}, std::pair{5, 1536}}) {
       const int64_t cols = format.fit(wanted_cols);
       const RandomMatrix matrix(format, rows, cols, random_);
@@ -107,7 +107,7 @@ TEST_P(Tuned, MatmulGivesARowTheSameBitsAmongAnyNumberOfOthers) {
 
 TEST_P(Tuned, TransposedMatmulMatchesTheReferenceAndLeavesTheRestOfEachPiece) {
   constexpr int64_t kGroups = 3, kGroupRows = 9, kDepth = 7, kPiece = 10, kTokens = 50;
-  for (const Format& format : kFormats) {
+  for (const Format& format : formats_of_the_cpu()) {
     for (const int64_t wanted_cols : {52, 801}) {
       SCOPED_TRACE(fmt::format("{}, {} columns", format.name, wanted_cols));
       const int64_t cols = format.fit(wanted_cols);
@@ -140,7 +140,7 @@ TEST_P(Tuned, EachChosenExpertGivesTheBitsOfItsOwnMatmul) {
   constexpr int64_t kRows = 35, kTokens = 9, kChosen = 2;
   // Expert 1 is everyone's, 4 is one token's, and 3 is nobody's.
   const Ids choices = {0, 1, 1, 2, 1, 4, 0, 1, 1, 2, 1, 2, 0, 1, 1, 2, 1, 0};
-  for (const Format& format : kFormats) {
+  for (const Format& format : formats_of_the_cpu()) {
     const int64_t cols = format.fit(128 + (format.values == Storage::kF16 ? 3 : 0));
     std::deque<RandomMatrix> experts;
     while (experts.size() < 5) experts.emplace_back(format, kRows, cols, random_);

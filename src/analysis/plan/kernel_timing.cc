@@ -28,7 +28,8 @@ constexpr StoredMatrix kTimedMatrices[] = {
     {.storage = Storage::kFp8, .scale_storage = Storage::kF32},
     {.storage = Storage::kFp8, .block = {kFineFp8Block, kFineFp8Block}},
     {.storage = Storage::kFp4},
-    {.storage = Storage::kInt4, .scale_storage = Storage::kBf16}};
+    {.storage = Storage::kInt4, .scale_storage = Storage::kBf16},
+    {.storage = Storage::kInt8, .scale_storage = Storage::kF32, .block = {1, kInt8Block}}};
 
 class KernelTimer {
  public:

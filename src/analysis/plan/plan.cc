@@ -2,6 +2,9 @@
 
 #include "analysis/plan/kernel_timing.h"
 #include "analysis/released_tensors.h"
+#include "checkpoint/locate.h"
+#include "engine/quantize.h"
+#include "models/presets.h"
 
 namespace longskim {
 namespace {
@@ -9,6 +12,11 @@ namespace {
 std::unique_ptr<Model> model_to_run(const Config& config, const EngineOptions& options) {
   return make_model(config, options.precision,
                     options.step.tentative_rows > 0 ? Drafts::kWith : Drafts::kWithout);
+}
+
+std::vector<StoredMatrix> weights_to_run(const Model& model, const EngineOptions& options) {
+  const std::vector<StoredMatrix> released = as_released(model.tensors());
+  return options.in_int8 ? described_in_int8(model, released) : released;
 }
 
 MachineProfile machine_for(std::span<const NamedConfig> models, const PlanOptions& options) {
@@ -21,7 +29,7 @@ MachineProfile machine_for(std::span<const NamedConfig> models, const PlanOption
   for (const NamedConfig& named : models) {
     const auto model = model_to_run(named.config, options.engine);
     settled(options.engine, *model, named.name);  // a refusal need not wait for the timing
-    kernels.merge(kernels_of(*model, as_released(model->tensors())));
+    kernels.merge(kernels_of(*model, weights_to_run(*model, options.engine)));
   }
   return measure_this_machine(options.engine, kernels);
 }
@@ -47,7 +55,7 @@ Plan make_plan(const NamedConfig& named, const PlanOptions& options,
   plan.carries = carries_by_kind(*model);
   plan.other_designs = logs_in_other_designs(*model, named.config);
   plan.layers = layer_kinds(*model, plan.context);
-  const std::vector<StoredMatrix> stored = as_released(model->tensors());
+  const std::vector<StoredMatrix> stored = weights_to_run(*model, engine);
   plan.housing = house(*model, stored, engine, machine);
   plan.speeds =
       estimate_speeds(*model, stored, engine, machine, plan.housing, options.reasoning_tokens);
@@ -58,6 +66,12 @@ Plan make_plan(const NamedConfig& named, const PlanOptions& options,
 }
 
 }  // namespace
+
+NamedConfig find_config(const std::string& model) {
+  const bool is_bare_name = model.find('/') == std::string::npos && !std::filesystem::exists(model);
+  if (is_bare_name) return {model, preset_config(model, PresetSize::kFull)};
+  return {model, read_model_config(locate_model_description(model))};
+}
 
 std::vector<int64_t> Plan::spread_lengths() const {
   std::vector<int64_t> lengths = {8 << 10, 128 << 10};

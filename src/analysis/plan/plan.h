@@ -20,6 +20,9 @@ struct NamedConfig {
   Config config;
 };
 
+// Of a preset, a folder or a hub name. A folder comes before a preset of the same name.
+NamedConfig find_config(const std::string& model);
+
 struct Plan {
   std::string model, machine;
   bool rates_are_measured;

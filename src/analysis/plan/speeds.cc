@@ -22,9 +22,11 @@ class StepEstimate {
         sequences_(sequences),
         tokens_(tokens) {}
 
-  StageTimes per_token(int64_t depth) const {
+  StageTimes per_token(int64_t depth) const { return per_token(ops_, depth); }
+
+  StageTimes per_token(std::span<const Op> ops, int64_t depth) const {
     StageTimes times;
-    for (const Op& op : ops_) {
+    for (const Op& op : ops) {
       const Work work = work_of(op, stored_, {sequences_, tokens_, depth});
       times[work.stage] += seconds_of(work, spread_.busiest_part(op)) / (sequences_ * tokens_);
     }
@@ -82,6 +84,8 @@ std::vector<SpeedAtDepth> estimate_speeds(const Model& model, std::span<const St
   const StepEstimate batch(model, stored, machine, housing, options.sequences, 1);
   const StepEstimate prefill(model, stored, machine, housing, 1, std::min(housing.chunk, context));
 
+  const std::vector<Op> lower_layers = ops_before_tail(model, std::min(housing.chunk, context));
+
   std::vector<int64_t> depths = {4 << 10, 32 << 10, 128 << 10, 256 << 10, 512 << 10};
   std::erase_if(depths, [&](int64_t depth) { return depth >= context; });
   depths.push_back(context);
@@ -91,12 +95,16 @@ std::vector<SpeedAtDepth> estimate_speeds(const Model& model, std::span<const St
     const double stretch = 1.0 * (depth - start) / kStretches;
     for (int64_t i = 0; i < kStretches; ++i) {
       const int64_t middle = start + (i + 0.5) * stretch - housing.chunk / 2.0;
-      so_far += stretch * prefill.per_token(std::max<int64_t>(middle, 0)).total();
+      so_far += stretch * prefill.per_token(lower_layers, std::max<int64_t>(middle, 0)).total();
     }
+    const int64_t tail = std::min(model.tail(), depth);
+    const int64_t in_tail = depth - tail / 2;
+    const double prompt = so_far + tail * (prefill.per_token(in_tail).total() -
+                                           prefill.per_token(lower_layers, in_tail).total());
     const double reasoning =
         reasoning_tokens * decode.per_token(depth + reasoning_tokens / 2).total();
     speeds.push_back({depth, decode.per_token(depth), prefill.per_token(depth),
-                      1 / batch.per_token(depth).total(), so_far, so_far + reasoning,
+                      1 / batch.per_token(depth).total(), prompt, prompt + reasoning,
                       decode.exchanged_bytes(), decode.undivided_share(depth)});
     start = depth;
   }

@@ -95,7 +95,7 @@ class WorkCounter {
             rows * weight.cols,
             uses,
             rows / weight.rows * stored_bytes(matrix),
-            has_four_bits(matrix.storage)};
+            has_four_bits(matrix.storage) || matrix.storage == Storage::kInt8};
   }
 
   const Stage stage_;
@@ -119,6 +119,8 @@ std::string_view matrix_kernel(const StoredMatrix& matrix) {
       return "fp4";
     case Storage::kInt4:
       return "int4";
+    case Storage::kInt8:
+      return "int8";
     default:
       return "f32";
   }

@@ -64,6 +64,7 @@ class LocalRespondent final : public Respondent {
     return {
         {"model", model_.name},
         {"fingerprint", fingerprint_of(engine_)},
+        {"quantize", engine_.is_in_int8() ? "int8" : "none"},
         {"precision", engine_.precision() == Precision::kFast ? "fast" : "exact"},
         {"chat_format", value_or_null(model_.chat_format ? model_.chat_format
                                                          : recognize_chat_format(model_.folder))},

@@ -5,6 +5,7 @@
 #include "base/console.h"
 #include "base/thread_pool.h"
 #include "checkpoint/hub/digest.h"
+#include "checkpoint/hub/settings.h"
 
 namespace longskim {
 namespace {
@@ -46,6 +47,11 @@ std::string gather_piece(Backend& backend, const Extents& extents, int64_t skip)
 }
 
 }  // namespace
+
+DiskOptions DiskOptions::in(const std::optional<std::string>& folder, int64_t bytes) {
+  if (bytes == 0) return {};
+  return {folder ? fs::path(*folder) : hub::user_caches() / "longskim", bytes};
+}
 
 DiskStore::DiskStore(Engine& engine, const DiskOptions& options)
     : engine_(engine), root_(options.root()), limit_(options.bytes) {
@@ -102,14 +108,26 @@ std::shared_ptr<StateBlock> DiskStore::new_block(StateBlock::Kind kind, const Wi
   return block;
 }
 
+// Ascending. A partial snapshot counts only if the prompt would make it whole.
+std::vector<int64_t> DiskStore::stored_positions(const PrefixNames& prompt) const {
+  const Model& model = engine_.model();
+  return files_->with_names([&](const auto& names) {
+    auto positions = prompt.positions_in(names, model.state().carry_bytes() > 0 ? ".end" : ".page");
+    if (model.tail() == 0) return positions;
+    for (const int64_t position : prompt.positions_in(names, ".half")) {
+      if (position + model.tail() <= prompt.size()) positions.push_back(position);
+    }
+    std::ranges::sort(positions);
+    return positions;
+  });
+}
+
 std::optional<Snapshot> DiskStore::load(const PrefixNames& prompt,
                                         const PrefixTree::Match& in_memory,
                                         const WithRoom& with_room) {
   if (!files()) return std::nullopt;
   const bool has_carries = engine_.model().state().carry_bytes() > 0;
-  std::vector<int64_t> positions = files_->with_names([&](const auto& names) {
-    return prompt.positions_in(names, has_carries ? ".end" : ".page");
-  });
+  std::vector<int64_t> positions = stored_positions(prompt);
   Snapshot snapshot{.pages = in_memory.whole_pages};
   for (; !positions.empty() && positions.back() > in_memory.start.position; positions.pop_back()) {
     snapshot.position = positions.back();
@@ -171,8 +189,12 @@ bool DiskStore::load_end(const PrefixNames& prompt, Snapshot& snapshot, const Wi
     snapshot.carries->clear();
     extents = snapshot.carries->extents(0);
   }
+  const std::string name = prompt.name(snapshot.position);
+  const bool is_whole = files_->has(name + ".end");
+  snapshot.whole_from = is_whole ? 0 : snapshot.position + engine_.model().tail();
+  if (snapshot.whole_from > prompt.size()) return false;
   return files_->read(
-      prompt.name(snapshot.position) + ".end", [&](std::span<const std::byte> bytes) {
+      name + (is_whole ? ".end" : ".half"), [&](std::span<const std::byte> bytes) {
         const int64_t rest = std::ssize(bytes) - total_bytes(extents);
         if (rest != 0 && rest != 4 * engine_.model().vocabulary()) return false;
         scatter(engine_.backend(), extents, bytes);
@@ -214,8 +236,10 @@ bool DiskStore::pump() {
 // False once all of it has gone.
 bool DiskStore::pump_entry(const PrefixTree::Entry& entry) {
   const size_t pages = entry.pages.size();
+  if (next_byte_ == 0) is_partial_ = entry.position < entry.whole_from;
   const auto name_of = [&](size_t file) {
-    return file < pages ? entry.pages[file]->name + ".page" : entry.pages.back()->name + ".end";
+    if (file < pages) return entry.pages[file]->name + ".page";
+    return entry.pages.back()->name + (is_partial_ ? ".half" : ".end");
   };
   while (next_byte_ == 0 && next_file_ <= pages && files_->has(name_of(next_file_))) ++next_file_;
   if (next_file_ > pages) {
@@ -236,7 +260,7 @@ bool DiskStore::pump_entry(const PrefixTree::Entry& entry) {
   const bool first = next_byte_ == 0;
   next_byte_ += std::ssize(piece);
   const bool last = next_byte_ == total_bytes(extents);
-  if (last && next_file_ == pages && entry.logits) {
+  if (last && next_file_ == pages && entry.logits && !is_partial_) {
     piece.append(entry.logits->data<char>(), entry.logits->bytes());
   }
   files_->write(name_of(next_file_), std::move(piece), first, last);

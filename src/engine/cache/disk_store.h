@@ -1,5 +1,6 @@
 // Snapshots on disk. NAME.page holds the filled rows of a page, log by log and head by head.
-// NAME.end holds a snapshot's carries, and then its logits if it has them.
+// NAME.end holds a snapshot's carries, and then its logits if it has them. NAME.half holds
+// those of a partial snapshot, which is whole once a tail of tokens has followed.
 #pragma once
 
 #include "engine/cache/cache_files.h"
@@ -9,8 +10,14 @@
 namespace longskim {
 
 struct DiskOptions {
+  static constexpr int64_t kDefaultBytes = int64_t{32} << 30;
+
+  // With no folder, the user's cache folder.
+  static DiskOptions in(const std::optional<std::string>& folder, int64_t bytes);
+
   std::filesystem::path root() const { return folder / "prefixes-v1"; }
   std::filesystem::path hashes() const { return root() / "hashes"; }
+  std::filesystem::path state() const { return root() / "state"; }  // a folder for each identity
 
   std::filesystem::path folder;
   int64_t bytes = 0;  // 0 turns the store off
@@ -51,6 +58,7 @@ class DiskStore {
  private:
   void open(std::chrono::milliseconds patience);
   void turn_off(const std::exception& cause);
+  std::vector<int64_t> stored_positions(const PrefixNames& prompt) const;
   bool load_end(const PrefixNames& prompt, Snapshot& snapshot, const WithRoom& with_room);
   bool load_pages(const PrefixNames& prompt, Snapshot& snapshot, const WithRoom& with_room);
   std::shared_ptr<StateBlock> new_block(StateBlock::Kind kind, const WithRoom& with_room);
@@ -68,6 +76,7 @@ class DiskStore {
   std::deque<std::weak_ptr<const PrefixTree::Entry>> entries_;
   size_t next_file_ = 0;   // of the first entry: its pages, and then its end
   int64_t next_byte_ = 0;  // of that file
+  bool is_partial_ = false;  // as the entry was when that file began
 };
 
 }  // namespace longskim

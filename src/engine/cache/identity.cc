@@ -67,6 +67,7 @@ std::string describe_state(const Engine& engine) {
   std::string text = fmt::format("{} {} {}", Model::kStateVersion,
                                  engine.precision() == Precision::kFast ? "fast" : "exact",
                                  read_model_config(engine.checkpoint().folder()).dump());
+  if (engine.is_in_int8()) text += " int8";
   for (const Log& log : engine.model().state().logs()) {
     text += fmt::format(" log {} {} {} {}", encoded_bytes(log.format), log.heads, log.stride,
                         log.rows_per_page);

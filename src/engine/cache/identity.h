@@ -1,5 +1,6 @@
 // What stored state must agree on to be used: the weights' content, the config, the precision and
-// the layout of the state. Not the build or the device, whose results differ by rounding only.
+// quantisation, and the layout of the state. Not the build or the device, whose results differ by
+// rounding only.
 #pragma once
 
 #include <future>

@@ -24,6 +24,8 @@ PrefixCache::Found PrefixCache::find(std::string_view salt, std::span<const Toke
   if (!miss.empty() || position == names.size()) return found;
   if (match.evicted > position) {
     miss = fmt::format("the state at token {} was evicted", match.evicted);
+  } else if (match.too_near > position) {
+    miss = fmt::format("the state at token {} needs more tokens to follow it", match.too_near);
   } else if (const std::string excuse = disk_.excuse(); position == 0 && !excuse.empty()) {
     miss = excuse;
   } else if (found.shared == 0) {
@@ -46,7 +48,7 @@ void PrefixCache::keep(std::string_view salt, const Sequence& sequence,
     with_room(
         [&] {
           snapshot = sequence.snapshot(position);
-          if (logits.empty()) return;
+          if (logits.empty() || snapshot.is_partial()) return;
           snapshot.logits =
               std::make_shared<Buffer>(engine_.budget(), logits.size_bytes(), "logits");
           std::ranges::copy(logits, snapshot.logits->data<float>());

@@ -33,11 +33,15 @@ PrefixTree::Match PrefixTree::match(const PrefixNames& prompt) {
   Entry* deepest = nullptr;
   for (const int64_t position : prompt.positions_in(entries_)) {
     Entry& entry = *entries_.at(prompt.name(position));
-    if (position < prompt.size() || entry.logits) deepest = &entry;
+    if (entry.whole_from > prompt.size()) {
+      found.too_near = position;
+    } else if (position < prompt.size() || entry.logits) {
+      deepest = &entry;
+    }
   }
   if (deepest) {
     deepest->last_used = clock_;
-    found.start = {deepest->position, {}, deepest->carries, deepest->logits};
+    found.start = {deepest->position, {}, deepest->carries, deepest->logits, deepest->whole_from};
     for (const auto& page : deepest->pages) found.start.pages.push_back(page->block);
   }
   const int64_t anywhere = std::min(found.shared, prompt.size() - 1);
@@ -61,7 +65,7 @@ std::shared_ptr<const PrefixTree::Entry> PrefixTree::insert(const PrefixNames& t
   evicted_.erase(name);
   std::shared_ptr<Entry>& entry = entries_[name];
   if (!entry) {
-    entry = std::make_shared<Entry>(Entry{snapshot.position, {}, std::move(snapshot.carries)});
+    entry = std::make_shared<Entry>(Entry{snapshot.position, {}, snapshot.carries, {}, snapshot.whole_from});
     for (int64_t index = 0; index < std::ssize(snapshot.pages); ++index) {
       const int64_t start = index * tokens.page_tokens();
       const auto own =
@@ -74,6 +78,10 @@ std::shared_ptr<const PrefixTree::Entry> PrefixTree::insert(const PrefixNames& t
       }
       entry->pages.push_back(page);
     }
+  }
+  if (entry->whole_from > std::max(entry->position, snapshot.whole_from)) {
+    entry->carries = std::move(snapshot.carries);
+    entry->whole_from = snapshot.whole_from;
   }
   if (snapshot.logits) entry->logits = std::move(snapshot.logits);
   entry->previous = previous;

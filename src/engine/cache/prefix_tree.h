@@ -23,6 +23,7 @@ class PrefixTree {
     std::vector<std::shared_ptr<const Page>> pages;
     std::shared_ptr<StateBlock> carries;
     std::shared_ptr<const Buffer> logits;
+    int64_t whole_from = 0;
     Entry* previous = nullptr;  // the nearest on the way here
     int64_t last_used = 0;      // by the tree's clock
     int64_t latest_of = 0;      // the request that it ended, until a later one goes on from there
@@ -33,6 +34,7 @@ class PrefixTree {
     int64_t shared = 0;  // tokens that it has in common with any path
     std::vector<std::shared_ptr<StateBlock>> whole_pages;  // of those
     int64_t evicted = 0;                                   // the deepest snapshot that it once had
+    int64_t too_near = 0;  // the deepest partial one that the prompt is too short to make whole
   };
 
   explicit PrefixTree(const StateLayout& layout) : layout_(layout) {}

@@ -38,7 +38,8 @@ StreamPlan::StreamPlan(const Model& model, std::span<const StoredMatrix> stored,
   for (int32_t id = 0; id < std::ssize(stored); ++id) {
     const TensorEntry& entry = model.tensors().entries[id];
     const bool is_elsewhere = !elsewhere.empty() && elsewhere[id];
-    if (is_elsewhere || entry.use != WeightUse::kMatrix || !entry.is_in_checkpoint()) {
+    if (is_elsewhere || entry.use != WeightUse::kMatrix || !entry.is_in_checkpoint() ||
+        stored[id].storage == Storage::kInt8) {
       keeping_[id] = Keeping::kAsPlaced;
     }
     const int64_t bytes = resident_bytes(stored[id], entry.use);

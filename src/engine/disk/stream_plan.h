@@ -6,7 +6,7 @@
 namespace longskim {
 
 enum class Keeping : uint8_t {
-  kAsPlaced,  // a vector, a table of ids, or something that is not in the files
+  kAsPlaced,  // a vector, a table of ids, or something that is not in the files, as int8 is
   kResident,  // read once, at the start
   kExpert,    // through the cache, whole
   kInStrips,  // through the cache, some rows at a time

@@ -15,7 +15,9 @@ namespace {
 class CpuBackend final : public HostBackend {
  public:
   CpuBackend(const KernelTable& table, Precision precision, int threads, Budget& budget)
-      : HostBackend(precision, budget), table_(table), pool_(threads) {}
+      : HostBackend(precision, budget),
+        table_(table),
+        pool_(threads, ThreadPool::Seating::kPinned) {}
 
   std::string description() const override {
     return fmt::format("{}, {} thread{}", table_.name, pool_.size(), pool_.size() > 1 ? "s" : "");

@@ -100,7 +100,7 @@ struct KernelTable {
   int64_t lanes;
   int key_bias;  // x86 multiplies unsigned bytes by signed ones, so keys are shifted there
 
-  MatmulKernels f32, f16, bf16, fp8, fp4, int4;
+  MatmulKernels f32, f16, bf16, fp8, fp4, int4, int8;
   void (*weighted_sums)(const WeightedSums& job);
 
   void (*norm)(const NormSettings& settings, const float* x, float* out);

@@ -20,6 +20,8 @@ const MatmulKernels& kernels_for(const KernelTable& table, Storage storage) {
       return table.fp4;
     case Storage::kInt4:
       return table.int4;
+    case Storage::kInt8:
+      return table.int8;
     default:
       LONGSKIM_CHECK(storage == Storage::kF32);
       return table.f32;
@@ -29,7 +31,7 @@ const MatmulKernels& kernels_for(const KernelTable& table, Storage storage) {
 const MatmulKernel& choose_kernel(const Team& team, const StoredMatrix& weight, bool keep_float32) {
   // FP8 times a scale that is no power of two does not fit bf16, and weights are never rounded.
   const bool narrow = team.context.precision == Precision::kFast && !keep_float32 &&
-                      weight.scale_storage != Storage::kF32;
+                      !(weight.storage == Storage::kFp8 && weight.scale_storage == Storage::kF32);
   const MatmulKernels& kernels = kernels_for(team.kernels, weight.storage);
   return narrow ? kernels.narrow : kernels.float32;
 }

@@ -5,14 +5,16 @@ namespace {
 
 using host::row_of;
 
-// In `fast`, the input of a 4-bit matrix is rounded to int8, with a scale for each block.
+// In `fast`, the input of a 4-bit or int8 matrix is rounded to int8, with a scale for each block.
 void multiply(const StoredMatrix& weight, int64_t first_row, int64_t rows, const float* input,
               bool fast, float* out) {
   std::vector<float> x(input, input + weight.cols);
-  if (fast && has_four_bits(weight.storage)) {
-    for (int64_t first = 0; first < weight.cols; first += kFp4Block) {
-      const Quantizer quantizer(&x[first], kFp4Block, 127);
-      for (int64_t i = first; i < first + kFp4Block; ++i) x[i] = quantizer.rounded(x[i]);
+  if (fast && (has_four_bits(weight.storage) || weight.storage == Storage::kInt8)) {
+    const int64_t block = weight.storage == Storage::kInt8 ? kInt8Block : kFp4Block;
+    for (int64_t first = 0; first < weight.cols; first += block) {
+      const int64_t count = std::min(block, weight.cols - first);
+      const Quantizer quantizer(&x[first], count, 127);
+      for (int64_t i = first; i < first + count; ++i) x[i] = quantizer.rounded(x[i]);
     }
   }
   for (int64_t row = 0; row < rows; ++row) {

@@ -91,6 +91,11 @@ LONGSKIM_INLINE float power_of_two(uint8_t e8m0) {
   return __builtin_bit_cast(float, uint32_t{e8m0} << 23);
 }
 
+LONGSKIM_INLINE Four four_powers_of_two(const uint8_t* e8m0) {
+  using Words = uint32_t __attribute__((vector_size(16)));
+  return Four((Words{} + load<uint32_t>(e8m0)) >> Words{0, 8, 16, 24} << 23 & 0x7F800000U);
+}
+
 // exp(x) = power · (1 + fraction), within about one rounding, for x in [-87, 87]. Other x are
 // clamped to that range.
 struct Exponential {

@@ -21,6 +21,25 @@ struct Float32Dot {
   static LONGSKIM_INLINE F32 add(F32 sum, Weights w, Input x) { return fma(w, x, sum); }
 };
 
+// Float32Dot's steps over a whole run of columns, with the same packed inputs and the same bits.
+// FP8 unpacks in fewer instructions so.
+struct Float32RunDot {
+  static constexpr int64_t kStep = kFineFp8Block;
+  static constexpr int kTokens = kTileTokens;
+  static constexpr int kVectors = kStep / kLanes;
+
+  struct Weights {
+    F32 values[kVectors];
+  };
+  using Input = Weights;
+
+  static LONGSKIM_INLINE F32 add(F32 sum, const Weights& w, const Input& x) {
+    LONGSKIM_UNROLL
+    for (int i = 0; i < kVectors; ++i) sum = fma(w.values[i], x.values[i], sum);
+    return sum;
+  }
+};
+
 #ifdef __AVX512BF16__
 struct Bf16Dot {
   static constexpr int64_t kStep = 2 * kLanes;
@@ -48,6 +67,19 @@ LONGSKIM_INLINE F32 widen_nibbles(Sixteen table, const uint8_t* pairs) {
   return to_float((I32(look_up(table, Bytes(codes))) & 255) - kFp4Bias);
 }
 
+// Rounds kCount values to whole multiples, up to ±127, of the scale that it returns.
+template <int64_t kCount>
+LONGSKIM_INLINE float round_block(const float* x, void* codes) {
+  F32 largest{};
+  for (int64_t i = 0; i < kCount; i += kLanes) largest = max(largest, abs(load(x + i)));
+  const float scale = largest_lane(largest) / 127;
+  const float inverse = scale > 0x1p-126F ? 1 / scale : 0;
+  for (int64_t i = 0; i < kCount; i += kLanes) {
+    store(static_cast<int32_t*>(codes) + i, round_to_int(load(x + i) * inverse));
+  }
+  return scale;
+}
+
 // 4-bit weights times inputs rounded to int8 in blocks. A lane covers eight neighbouring columns,
 // so four lanes share a block and its two scales.
 struct Fp4Dot {
@@ -68,16 +100,7 @@ struct Fp4Dot {
     int32_t codes[kStep];
     float scales[kLanes];
     for (int64_t first = 0; first < kStep; first += kFp4Block) {
-      F32 largest{};
-      for (int64_t i = first; i < first + kFp4Block; i += kLanes) {
-        largest = max(largest, abs(load(x + i)));
-      }
-      const float scale = largest_lane(largest) / 127;
-      const float inverse = scale > 0x1p-126F ? 1 / scale : 0;
-      for (int64_t i = first; i < first + kFp4Block; i += kLanes) {
-        store(codes + i, round_to_int(load(x + i) * inverse));
-      }
-      store(scales + first / 8, Four{} + scale / 2);
+      store(scales + first / 8, Four{} + round_block<kFp4Block>(x + first, codes + first) / 2);
     }
     uint8_t even[kBytes];
     uint8_t odd[kBytes];
@@ -93,6 +116,40 @@ struct Fp4Dot {
 
   static LONGSKIM_INLINE F32 add(F32 sum, const Weights& w, const Input& x) {
     return fma(to_float(dot_bytes(x.unbias, w.even, x.even, w.odd, x.odd)), w.scale * x.scale, sum);
+  }
+};
+
+// Int8 weights times inputs rounded to int8, a block of each to a step.
+struct Int8Dot {
+  static constexpr int64_t kStep = kInt8Block;
+  static constexpr int kTokens = kTileTokens * 2 / 3;
+  static constexpr int kVectors = kStep / kBytes;
+
+  struct Weights {
+    Bytes codes[kVectors];
+    F32 scale;
+  };
+  struct Input {
+    Bytes codes[kVectors];
+    I32 unbias;
+    F32 scale;
+  };
+
+  static LONGSKIM_INLINE Input pack(const float* x) {
+    I32 codes[kVectors][4];
+    Input input{.scale = splat(round_block<kStep>(x, codes))};
+    for (int i = 0; i < kVectors; ++i) {
+      input.codes[i] = narrow_to_bytes(codes[i]);
+      input.unbias -= dot_signed_bytes(I32{}, Bytes{}, input.codes[i]);
+    }
+    return input;
+  }
+
+  static LONGSKIM_INLINE F32 add(F32 sum, const Weights& w, const Input& x) {
+    I32 whole = x.unbias;
+    LONGSKIM_UNROLL
+    for (int i = 0; i < kVectors; ++i) whole = dot_signed_bytes(whole, w.codes[i], x.codes[i]);
+    return fma(to_float(whole), w.scale * x.scale, sum);
   }
 };
 

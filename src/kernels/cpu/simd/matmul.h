@@ -64,7 +64,12 @@ LONGSKIM_INLINE void stream_tile(const Row (&rows)[kTileRows], int64_t depth, co
   int64_t step = 0;
   for (; step + kStepsPerLine <= steps; step += kStepsPerLine) {
     LONGSKIM_UNROLL
-    for (const Row& row : rows) __builtin_prefetch(row.values + step * kStepBytes + kPrefetchBytes);
+    for (const Row& row : rows) {
+      LONGSKIM_UNROLL
+      for (int64_t line = 0; line < kStepBytes; line += kCacheLine) {
+        __builtin_prefetch(row.values + step * kStepBytes + line + kPrefetchBytes);
+      }
+    }
     LONGSKIM_UNROLL
     for (int i = 0; i < kStepsPerLine; ++i) add(step + i);
   }
@@ -154,8 +159,9 @@ void multiply_panel(const Product& product, int64_t row, int64_t col, int64_t de
 template <class Dot, class Row>
 void multiply(const Product& product, uint8_t* panel) {
   static_assert(kMaxDepth / Dot::kStep * kTileRows * sizeof(typename Dot::Weights) <= kPanelBytes);
-  if (product.tokens <= Row::kMostStreamed && product.weight->cols % Dot::kStep == 0) {
-    return multiply_streaming<Dot, Row>(product);
+  using StreamingDot = typename Streaming<Dot, Row>::Type;
+  if (product.tokens <= Row::kMostStreamed && product.weight->cols % StreamingDot::kStep == 0) {
+    return multiply_streaming<StreamingDot, Row>(product);
   }
   // Many tokens: arithmetic is the limit, so weights are unpacked once for a block of them.
   const Pieces pieces(product.weight->cols);

@@ -27,6 +27,7 @@ consteval KernelTable make_table(const char* name) {
           .fp8 = matmul_kernels<Fp8Row, HalfDot>(),
           .fp4 = matmul_kernels<Fp4Row, Fp4Dot>(),
           .int4 = matmul_kernels<Int4Row, Fp4Dot>(),
+          .int8 = matmul_kernels<Int8Row, Int8Dot>(),
           .weighted_sums = weighted_sums,
           .norm = norm,
           .glu = glu,

@@ -44,6 +44,8 @@ LONGSKIM_INLINE Four sum_each(F32 a, F32 b, F32 c, F32 d);
 LONGSKIM_INLINE F32 widen_bf16(const uint8_t* source);
 LONGSKIM_INLINE F32 widen_f16(const uint8_t* source);
 LONGSKIM_INLINE F32 widen_fp8(const uint8_t* source);
+LONGSKIM_INLINE void widen_fp8_pair(const uint8_t* source, F32* out);  // twice as many
+LONGSKIM_INLINE F32 widen_int8(const uint8_t* source);
 constexpr float kFp8Gain = 256;
 
 // table[index] for each byte, with indices below 16.
@@ -54,6 +56,12 @@ LONGSKIM_INLINE Sixteen look_up_sixteen(Sixteen table, Sixteen indices);
 // `b` is signed. Exact while |a · b| < 2^14, and in the second form 2^13.
 LONGSKIM_INLINE I32 dot_bytes(I32 sum, Bytes a, Bytes b);
 LONGSKIM_INLINE I32 dot_bytes(I32 sum, Bytes a0, Bytes b0, Bytes a1, Bytes b1);
+
+// The same for any signed bytes but -128, except that it may also add what it would for a = 0.
+LONGSKIM_INLINE I32 dot_signed_bytes(I32 sum, Bytes a, Bytes b);
+
+// The lanes of the four, in order, each of which fits a signed byte.
+LONGSKIM_INLINE Bytes narrow_to_bytes(const I32 (&lanes)[4]);
 
 }  // namespace
 }  // namespace longskim::cpu

@@ -43,6 +43,17 @@ F32 widen_fp8(const uint8_t* source) {
   return _mm256_cvtph_ps(words & _mm_set1_epi16(~0x4000));
 }
 
+void widen_fp8_pair(const uint8_t* source, F32* out) {
+  const __m256i words =
+      _mm256_slli_epi16(_mm256_cvtepi8_epi16(load_half(source)), 7) & _mm256_set1_epi16(~0x4000);
+  out[0] = _mm256_cvtph_ps(_mm256_castsi256_si128(words));
+  out[1] = _mm256_cvtph_ps(_mm256_extracti128_si256(words, 1));
+}
+
+F32 widen_int8(const uint8_t* source) {
+  return _mm256_cvtepi32_ps(_mm256_cvtepi8_epi32(_mm_loadu_si64(source)));
+}
+
 Bytes look_up(Sixteen table, Bytes indices) {
   return Bytes(_mm256_shuffle_epi8(_mm256_broadcastsi128_si256(__m128i(table)), __m256i(indices)));
 }
@@ -62,6 +73,18 @@ I32 dot_bytes(I32 sum, Bytes a, Bytes b) {
 I32 dot_bytes(I32 sum, Bytes a0, Bytes b0, Bytes a1, Bytes b1) {
   const __m256i pairs = _mm256_add_epi16(pair_sums(a0, b0), pair_sums(a1, b1));
   return sum + I32(_mm256_madd_epi16(pairs, _mm256_set1_epi16(1)));
+}
+
+I32 dot_signed_bytes(I32 sum, Bytes a, Bytes b) {
+  return dot_bytes(sum, Bytes(_mm256_abs_epi8(__m256i(a))),
+                   Bytes(_mm256_sign_epi8(__m256i(b), __m256i(a))));
+}
+
+Bytes narrow_to_bytes(const I32 (&lanes)[4]) {
+  const __m256i mixed =
+      _mm256_packs_epi16(_mm256_packs_epi32(__m256i(lanes[0]), __m256i(lanes[1])),
+                         _mm256_packs_epi32(__m256i(lanes[2]), __m256i(lanes[3])));
+  return Bytes(_mm256_permutevar8x32_epi32(mixed, _mm256_setr_epi32(0, 4, 1, 5, 2, 6, 3, 7)));
 }
 
 }  // namespace

@@ -48,6 +48,18 @@ F32 widen_fp8(const uint8_t* source) {
   return _mm512_cvtph_ps(words & _mm256_set1_epi16(~0x4000));
 }
 
+void widen_fp8_pair(const uint8_t* source, F32* out) {
+  const __m512i words =
+      _mm512_slli_epi16(_mm512_cvtepi8_epi16(load_half(source)), 7) & _mm512_set1_epi16(~0x4000);
+  out[0] = _mm512_cvtph_ps(_mm512_castsi512_si256(words));
+  out[1] = _mm512_cvtph_ps(_mm512_extracti64x4_epi64(words, 1));
+}
+
+F32 widen_int8(const uint8_t* source) {
+  return _mm512_cvtepi32_ps(
+      _mm512_cvtepi8_epi32(_mm_loadu_si128(reinterpret_cast<const __m128i_u*>(source))));
+}
+
 Bytes look_up(Sixteen table, Bytes indices) {
   return Bytes(_mm512_shuffle_epi8(_mm512_broadcast_i32x4(__m128i(table)), __m512i(indices)));
 }
@@ -62,6 +74,16 @@ I32 dot_bytes(I32 sum, Bytes a, Bytes b) {
 
 I32 dot_bytes(I32 sum, Bytes a0, Bytes b0, Bytes a1, Bytes b1) {
   return dot_bytes(dot_bytes(sum, a0, b0), a1, b1);
+}
+
+I32 dot_signed_bytes(I32 sum, Bytes a, Bytes b) { return dot_bytes(sum, a ^ 128, b); }
+
+Bytes narrow_to_bytes(const I32 (&lanes)[4]) {
+  const __m512i mixed =
+      _mm512_packs_epi16(_mm512_packs_epi32(__m512i(lanes[0]), __m512i(lanes[1])),
+                         _mm512_packs_epi32(__m512i(lanes[2]), __m512i(lanes[3])));
+  return Bytes(_mm512_permutexvar_epi32(
+      _mm512_setr_epi32(0, 4, 8, 12, 1, 5, 9, 13, 2, 6, 10, 14, 3, 7, 11, 15), mixed));
 }
 
 #ifdef __AVX512BF16__

@@ -32,6 +32,19 @@ F32 widen_fp8(const uint8_t* source) {
   return vcvt_f32_f16(vreinterpret_f16_s16(vand_s16(words, vdup_n_s16(~0x4000))));
 }
 
+void widen_fp8_pair(const uint8_t* source, F32* out) {
+  const float16x8_t words = vreinterpretq_f16_s16(
+      vandq_s16(vshll_n_s8(vreinterpret_s8_u8(vld1_u8(source)), 7), vdupq_n_s16(~0x4000)));
+  out[0] = vcvt_f32_f16(vget_low_f16(words));
+  out[1] = vcvt_high_f32_f16(words);
+}
+
+F32 widen_int8(const uint8_t* source) {
+  uint32_t bytes;
+  __builtin_memcpy(&bytes, source, sizeof bytes);
+  return vcvtq_f32_s32(vmovl_s16(vget_low_s16(vmovl_s8(vcreate_s8(bytes)))));
+}
+
 Bytes look_up(Sixteen table, Bytes indices) { return vqtbl1q_u8(table, indices); }
 Sixteen look_up_sixteen(Sixteen table, Sixteen indices) { return look_up(table, indices); }
 
@@ -39,6 +52,13 @@ I32 dot_bytes(I32 sum, Bytes a, Bytes b) { return vdotq_s32(sum, int8x16_t(a), i
 
 I32 dot_bytes(I32 sum, Bytes a0, Bytes b0, Bytes a1, Bytes b1) {
   return dot_bytes(dot_bytes(sum, a0, b0), a1, b1);
+}
+
+I32 dot_signed_bytes(I32 sum, Bytes a, Bytes b) { return dot_bytes(sum, a, b); }
+
+Bytes narrow_to_bytes(const I32 (&lanes)[4]) {
+  return vuzp1q_u8(vuzp1q_u8(Bytes(lanes[0]), Bytes(lanes[1])),
+                   vuzp1q_u8(Bytes(lanes[2]), Bytes(lanes[3])));
 }
 
 }  // namespace

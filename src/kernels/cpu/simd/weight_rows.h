@@ -58,31 +58,85 @@ struct Bf16Row : PlainRow<16> {
 struct Fp8Row : PlainRow<8> {
   static constexpr int64_t kMostStreamed = kTileTokens;
 
-  float scales[kMaxDepth / kFineFp8Block];
-  int shift;  // from a column to its scale
+  float scales[kMaxDepth / kFineFp8Block];  // repeated, where a block is wider
 
   LONGSKIM_INLINE void point(const StoredMatrix& matrix, int64_t row, int64_t col, int64_t depth) {
+    static_assert(kFp8Block == 4 * kFineFp8Block);
     PlainRow::point(matrix, row, col, depth);
-    shift = __builtin_ctz(matrix.block.cols);
+    const int shift = __builtin_ctz(matrix.block.cols);
     const auto blocks = [&](int64_t cols) { return (cols + matrix.block.cols - 1) >> shift; };
     const int64_t first =
         (row >> __builtin_ctz(matrix.block.rows)) * blocks(matrix.cols) + (col >> shift);
-    for (int64_t i = 0; i < blocks(depth); ++i) {
-      scales[i] = kFp8Gain * (matrix.scale_storage == Storage::kE8m0
-                                  ? power_of_two(matrix.scales[first + i])
-                                  : load<float>(matrix.scales + 4 * (first + i)));
+    const bool is_e8m0 = matrix.scale_storage == Storage::kE8m0;
+    const auto scale = [&](int64_t i) {
+      return kFp8Gain * (is_e8m0 ? power_of_two(matrix.scales[first + i])
+                                 : load<float>(matrix.scales + 4 * (first + i)));
+    };
+    const int64_t count = blocks(depth);
+    int64_t i = 0;
+    if (matrix.block.cols == kFp8Block) {
+      for (; i < count; ++i) store(scales + 4 * i, Four{1, 1, 1, 1} * scale(i));
     }
+    for (; is_e8m0 && i + 4 <= count; i += 4) {
+      store(scales + i, kFp8Gain * four_powers_of_two(matrix.scales + first + i));
+    }
+    for (; i < count; ++i) scales[i] = scale(i);
   }
 
   LONGSKIM_INLINE F32 read(Float32Dot /*dot*/, int64_t step) const {
-    return widen_fp8(values + step * kLanes) * scales[step * kLanes >> shift];
+    return widen_fp8(values + step * kLanes) * scales[uint64_t(step) / Float32RunDot::kVectors];
+  }
+
+  LONGSKIM_INLINE Float32RunDot::Weights read(Float32RunDot /*dot*/, int64_t step) const {
+    Float32RunDot::Weights run;
+    LONGSKIM_UNROLL
+    for (int i = 0; i < Float32RunDot::kVectors; i += 2) {
+      widen_fp8_pair(values + step * kFineFp8Block + i * kLanes, run.values + i);
+    }
+    LONGSKIM_UNROLL
+    for (F32& value : run.values) value *= scales[step];
+    return run;
   }
 #ifdef __AVX512BF16__
   // Exact for scales that are powers of two.
   LONGSKIM_INLINE Bytes read(Bf16Dot /*dot*/, int64_t step) const {
-    return round_to_bf16(read(Float32Dot{}, 2 * step), read(Float32Dot{}, 2 * step + 1));
+    const Float32RunDot::Weights run = read(Float32RunDot{}, step);
+    return round_to_bf16(run.values[0], run.values[1]);
   }
 #endif
+};
+
+// The Dot that streams a Row fastest, of those with the same bits.
+template <class Dot, class Row>
+struct Streaming {
+  using Type = Dot;
+};
+template <>
+struct Streaming<Float32Dot, Fp8Row> {
+  using Type = Float32RunDot;
+};
+
+struct Int8Row : PlainRow<8> {
+  const uint8_t* scales;
+
+  LONGSKIM_INLINE void point(const StoredMatrix& matrix, int64_t row, int64_t col, int64_t depth) {
+    PlainRow::point(matrix, row, col, depth);
+    scales = matrix.scales + 4 * (row * steps_over(matrix.cols, kInt8Block) + col / kInt8Block);
+  }
+
+  LONGSKIM_INLINE F32 read(Float32Dot /*dot*/, int64_t step) const {
+    return widen_int8(values + step * kLanes) *
+           load<float>(scales + 4 * (step * kLanes / kInt8Block));
+  }
+
+  LONGSKIM_INLINE Int8Dot::Weights read(Int8Dot /*dot*/, int64_t step) const {
+    Int8Dot::Weights weights{.scale = splat(load<float>(scales + 4 * step))};
+    LONGSKIM_UNROLL
+    for (int i = 0; i < Int8Dot::kVectors; ++i) {
+      weights.codes[i] = load<Bytes>(values + step * kInt8Block + i * kBytes);
+    }
+    return weights;
+  }
 };
 
 // A weight is (the table's entry for its code - kFp4Bias) × half of its block's scale.
