@@ -15,7 +15,7 @@ SANITIZED_COMMANDS := $(foreach name,bad_checkpoints run serve,tests/cli/test_$(
 PYTHON := .venv/bin/python
 
 .PHONY: all demo programs test lint format sanitize check-all clean configure venv oracles linters
-.PHONY: mpi browser gpu-programs gpu-check slow-tests slow-sanitize races
+.PHONY: benchmarks wheel mpi browser gpu-programs gpu-check slow-tests slow-sanitize races
 
 all: configure
 	cmake --build --preset release -j $(JOBS) --target longskim
@@ -23,15 +23,23 @@ all: configure
 demo: all
 	scripts/demo.sh "$(MODEL)"
 
-programs: configure
+programs: configure venv
+	cmake --preset release -DPython_EXECUTABLE=$(abspath $(PYTHON))
 	cmake --build --preset release -j $(JOBS)
 
-test: mpi programs venv
-	ctest --test-dir build -j $(JOBS) --output-on-failure --no-tests=error -E ModelsInDepth
+benchmarks: configure
+	cmake --build --preset release -j $(JOBS) --target longskim benchmarks/all
+
+wheel: configure venv
+	scripts/install-python-packages.sh wheel
+	scripts/build-wheel.sh
+
+test: mpi programs
+	ctest --test-dir build -j $(JOBS) --output-on-failure --no-tests=error
 	$(PYTHON) -m pytest -m "not slow"
 
 lint: configure linters
-	cmake --preset lint $(CMAKE_FLAGS)
+	cmake --preset lint $(CMAKE_FLAGS) -DPython_EXECUTABLE=$(abspath $(PYTHON))
 	scripts/lint.sh
 
 format: linters
@@ -50,10 +58,10 @@ sanitize: configure venv
 # compiles each source on its own, which shows missing includes and unused names.
 check-all:
 	.ci/run
-	$(MAKE) programs CMAKE_FLAGS=-DLONGSKIM_WERROR=ON \
+	$(MAKE) programs benchmarks CMAKE_FLAGS=-DLONGSKIM_WERROR=ON \
 	  RELEASE_FLAGS="-DCMAKE_UNITY_BUILD=OFF '-DLONGSKIM_CUDA_ARCHITECTURES=80;90;120'"
 	$(MAKE) -j 2 --output-sync=line slow-tests slow-sanitize
-	$(MAKE) races
+	$(MAKE) races wheel
 	scripts/test-neon.sh --gtest_brief=1
 
 # The next three are parts of check-all, and use what it has built.
@@ -75,7 +83,8 @@ races:
 	$(PYTHON) -m pytest tests/cli/test_serve.py --build=build/threads -m "not heavy"
 
 # For a machine with no compiler, copy this checkout there with build/gpu-check in it.
-gpu-programs: programs
+gpu-programs: benchmarks
+	cmake --build --preset release -j $(JOBS) --target longskim_cuda tests/cuda/all
 	scripts/gather-gpu-programs.sh
 
 gpu-check: $(if $(wildcard build/gpu-check),,gpu-programs)

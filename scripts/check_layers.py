@@ -17,6 +17,7 @@ LOWEST_FIRST = [
     "engine",
     "analysis",
     "server",
+    "api",
     "cli",
 ]
 
@@ -39,6 +40,8 @@ def objection(source: str, header: str) -> str | None:
     own, other = source.split("/")[0], header.split("/")[0]
     if own not in LOWEST_FIRST:
         return f"{own}/ has no place in the order of folders"
+    if own == "api" and other == "longskim":  # the public header
+        return None
     if other not in LOWEST_FIRST or ".." in header:
         return "write the path from src/"
     if LOWEST_FIRST.index(other) > LOWEST_FIRST.index(own):

@@ -6,7 +6,7 @@ case "${1:-}" in
   build) packages=(g++ cmake ninja-build pkg-config ca-certificates libcli11-dev libcurl4-openssl-dev
                    libedit-dev libfmt-dev libgit2-dev libgmock-dev libhwloc-dev libicu-dev libssl-dev
                    libbenchmark-dev libboost-dev libxxhash-dev nlohmann-json3-dev) ;;
-  python) packages=(python3-venv git) ;;
+  python) packages=(python3-dev python3-venv git) ;;
   mpi) packages=(libopenmpi-dev openmpi-bin iproute2) ;;
   lint) packages=(clang-format-14 clang-tidy-14) ;;
   browser) packages=(chromium chromium-driver) ;;

@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Installs groups from tests/requirements into .venv. Only tests and linters use Python.
+# Installs groups from tests/requirements into .venv. The program needs none of them.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 

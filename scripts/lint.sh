@@ -8,7 +8,7 @@ sources() { git ls-files -z -co --exclude-standard "$@"; }
 .venv/bin/python scripts/check_layers.py src
 .venv/bin/ruff check
 .venv/bin/ruff format --check
-.venv/bin/mypy benchmarks examples scripts tests/reference
+.venv/bin/mypy benchmarks python examples scripts tests/reference
 sources '*.cc' '*.h' '*.cu' '*.cuh' | xargs -0 clang-format-14 --dry-run -Werror
 
 # The build's own list, where most sources come in groups. Kernels are C++ there, for the emulator.

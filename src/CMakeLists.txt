@@ -33,6 +33,16 @@ longskim_folder(analysis longskim_engine)
 longskim_folder(server longskim_engine Boost::headers)
 target_compile_options(longskim_server PRIVATE $<$<CONFIG:Release>:-O1>)  # builds faster
 
+longskim_folder(api longskim_analysis)
+target_include_directories(longskim_api PUBLIC ${PROJECT_SOURCE_DIR}/include)
+
+add_library(longskim_library SHARED $<TARGET_OBJECTS:longskim_api>)
+target_link_libraries(longskim_library PRIVATE longskim_analysis)
+target_link_options(longskim_library PRIVATE LINKER:--exclude-libs,ALL)
+target_compile_features(longskim_library INTERFACE cxx_std_20)
+set_target_properties(longskim_library PROPERTIES OUTPUT_NAME longskim EXPORT_NAME longskim
+                      VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION})
+
 file(READ server/page.html page)
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS server/page.html)
 configure_file(server/page.cc.in page.cc @ONLY)
@@ -61,5 +71,5 @@ target_link_libraries(longskim PRIVATE longskim_analysis longskim_server CLI11::
 if(TARGET longskim_mpi)
   add_dependencies(longskim longskim_mpi)
 endif()
-set_source_files_properties(cli/flags.cc PROPERTIES COMPILE_DEFINITIONS
+set_source_files_properties(cli/version.cc PROPERTIES COMPILE_DEFINITIONS
                             LONGSKIM_VERSION="${PROJECT_VERSION}")

@@ -26,7 +26,12 @@ target_link_libraries(kernels_test PRIVATE test_rig)
 target_link_libraries(engine_test PRIVATE longskim_analysis)  # for synthetic checkpoints
 add_executable(scripted_server server/scripted_server.cc)
 target_link_libraries(scripted_server PRIVATE longskim_server)
-add_subdirectory(cuda)
+if(LONGSKIM_EMULATOR)
+  add_subdirectory(cuda)
+  add_subdirectory(cuda/emulator)
+else()
+  add_subdirectory(cuda EXCLUDE_FROM_ALL)  # for `make gpu-check`
+endif()
 
 add_test(NAME InstructionSets.ShareOnlyTheirTables
          COMMAND ${CMAKE_COMMAND} -DNM=${CMAKE_NM} "-DOBJECTS=$<TARGET_OBJECTS:longskim_kernels>"

@@ -130,7 +130,9 @@ class Bench {
     const double seconds = watch.seconds();
     StageTimes stages = engine_.take_stage_times();
     stages[Stage::kOther] += seconds - stages.total();
-    return {tokens * std::ssize(sequences_), stages, {},
+    return {tokens * std::ssize(sequences_),
+            stages,
+            {},
             streamed ? streamed->traffic().since(before) : DiskTraffic{}};
   }
 

@@ -43,7 +43,7 @@ LONGSKIM_ANYWHERE int64_t fp8_scale_index(const StoredMatrix& matrix, int64_t ro
 LONGSKIM_ANYWHERE float scale_at(const StoredMatrix& matrix, int64_t row, int64_t col) {
   if (!matrix.scales) return 1;
   const int64_t index = has_eight_bits(matrix.storage) ? fp8_scale_index(matrix, row, col)
-                                                        : (row * matrix.cols + col) / kFp4Block;
+                                                       : (row * matrix.cols + col) / kFp4Block;
   return stored_element(matrix.scale_storage, matrix.scales, index);
 }
 

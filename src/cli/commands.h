@@ -8,6 +8,7 @@ namespace longskim {
 Action declare_run(Flags& flags);
 Action declare_serve(Flags& flags);
 Action declare_download(Flags& flags);
+Action declare_cache(Flags& flags);
 Action declare_logits(Flags& flags);
 Action declare_bench(Flags& flags);
 Action declare_plan(Flags& flags);

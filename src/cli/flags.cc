@@ -6,6 +6,7 @@
 
 #include "base/error.h"
 #include "base/units.h"
+#include "cli/version.h"
 
 namespace longskim {
 namespace {
@@ -120,7 +121,7 @@ void Flags::seed(Text name, std::optional<uint64_t>& target, Text help) {
 
 ParsedCommand parse_command(std::span<const Command> commands, int argc, char** argv) {
   CLI::App app("An inference engine for open million-token reasoning models.", "longskim");
-  app.set_version_flag("--version", "longskim " LONGSKIM_VERSION);
+  app.set_version_flag("--version", describe_version);
   app.require_subcommand(0, 1);
   std::vector<ParsedCommand> declared;
   for (const Command& command : commands) {

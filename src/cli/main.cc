@@ -28,6 +28,8 @@ constexpr Command kCommands[] = {
     {"synth", "Write a random checkpoint in a released layout",
      "kimi-k3.1-pro --size slice --out ./model", declare_synth},
     {"download", "Fetch a model from the hub, or update it", "Qwen/Qwen3-0.6B", declare_download},
+    {"cache", "List the prompts' state that is stored on disk, or clear it", "clear",
+     declare_cache},
     {"render", "Print the prompt for a chat-completions request on standard input",
      "moonshotai/Kimi-K3 < request.json", declare_render},
     {"tokenize", "Turn standard input into token ids", "Qwen/Qwen3-0.6B --json < notes.txt",

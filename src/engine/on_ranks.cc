@@ -125,7 +125,8 @@ class OnRanks final : public Installation {
 
     open_.emplace(ranks_);
     tell_all(ranks_, cluster::Terms{options.precision == Precision::kExact,
-                                    static_cast<bool>(order_.model.drafting()), options.in_int8, options.step.rows});
+                                    static_cast<bool>(order_.model.drafting()), options.in_int8,
+                                    options.step.rows});
     for (const Offer& offer : cluster::hear_each<Offer>(ranks_)) {
       const int rank = static_cast<int>(rooms.size());
       check(rank, offer.fault);

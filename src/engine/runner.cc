@@ -115,7 +115,8 @@ void Runner::describe(const Chunk& chunk, bool updates_carries) {
 
 void Runner::pick_logit_rows(std::span<const Chunk> chunks) {
   for (const Chunk& chunk : chunks) {
-    const ChunkInfo& info = infos_[std::ranges::find(sequences_, chunk.sequence) - sequences_.begin()];
+    const ChunkInfo& info =
+        infos_[std::ranges::find(sequences_, chunk.sequence) - sequences_.begin()];
     const int64_t end = info.first_row + info.rows;
     for (int64_t row = end - chunk.logit_rows; row < end; ++row) logit_picks_.push_back(row);
   }

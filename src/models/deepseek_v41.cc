@@ -51,7 +51,8 @@ class DeepseekV41 final : public StreamModel {
       if (layer.memory) (*layer.memory)(step, ids, residual.streams());
       if (number == last_memory_layer_) step.update(ops::Remember{step.batch(), ids});
       if (layer.source) file(step, layer, residual);
-      if (tail_ > 0 && number == first_upper_layer()) upper = residual.first_rows(rows = step.shed());
+      if (tail_ > 0 && number == first_upper_layer())
+        upper = residual.first_rows(rows = step.shed());
       if (rows == 0) continue;
 
       ResidualStreams& live = upper ? *upper : residual;
@@ -100,7 +101,9 @@ class DeepseekV41 final : public StreamModel {
   };
 
   // From its attention on, nothing is kept but windows.
-  int64_t first_upper_layer() const { return std::max<int64_t>(latest_source_, last_memory_layer_); }
+  int64_t first_upper_layer() const {
+    return std::max<int64_t>(latest_source_, last_memory_layer_);
+  }
 
   static void file(Step& step, const Layer& layer, const ResidualStreams& residual) {
     const Step::Scope scope(step);

@@ -56,7 +56,9 @@ def test_a_server_names_a_shard_that_shrinks_and_stays_up(serve, tiny, tmp_path,
     counts = dict(re.findall(r"^longskim:(\w+)\{.*\} (\S+)", server.call("/metrics"), re.M))
     if flags:
         assert float(counts["disk_read_bytes_total"]) > 0
-        assert float(counts["expert_cache_queries_total"]) > float(counts["expert_cache_hits_total"])
+        assert float(counts["expert_cache_queries_total"]) > float(
+            counts["expert_cache_hits_total"]
+        )
 
     os.truncate(model / "model.safetensors", 4096)
     failed = server.call(CHAT, {"messages": user("Two"), "max_tokens": 2}, status=500)

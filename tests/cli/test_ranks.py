@@ -89,6 +89,11 @@ def test_any_number_of_ranks_gives_the_same_bits(
         assert count == 1 or (len(shares(done.stderr)) == count and all(shares(done.stderr)))
 
 
+def test_each_rank_quantises_its_own_experts(mpirun, tiny, logits, job):
+    run(mpirun(*[job(tiny("glm-5.2"), "--quantize=int8")] * 2))
+    assert job.take() == logits(tiny("glm-5.2"), IDS, "fast", "--quantize=int8").tobytes()
+
+
 def test_experts_are_shared_out_by_memory(mpirun, tiny, logits, job):
     model = tiny("kimi-linear")
     done = run(mpirun(*(job(model, f"--memory={size}") for size in ("1G", "3G", "12M"))))
@@ -161,7 +166,7 @@ def test_other_faults_are_reported_once(mpirun, tiny, job, tmp_path):
         (job(tiny("qwen3")), job(tiny("qwen3")), "no routed experts"),
     ]:
         assert run(mpirun(first, second), 2).stderr.count(complaint) == 1
-    assert run(mpirun(["--version"], ["--version"])).stdout.count("longskim") == 1
+    assert run(mpirun(["--version"], ["--version"])).stdout.count("CPU:") == 1
 
 
 @pytest.mark.slow

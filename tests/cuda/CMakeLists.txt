@@ -8,5 +8,3 @@ file(GLOB sources CONFIGURE_DEPENDS models/*.cc)
 add_executable(cuda_models_test on_gpu.cc ${sources})
 target_link_libraries(cuda_models_test PRIVATE longskim_analysis test_rig)
 target_compile_options(cuda_models_test PRIVATE $<$<CONFIG:Release>:-O1>)
-
-add_subdirectory(emulator)

@@ -58,7 +58,8 @@ class Houser {
     out_.program = program_bytes(model_);
     out_.budget = *options_.memory;
 
-    const bool has_gpus = options_.device != DeviceChoice::kCpu && !options_.in_int8 && !machine_.gpu_memory.empty();
+    const bool has_gpus =
+        options_.device != DeviceChoice::kCpu && !options_.in_int8 && !machine_.gpu_memory.empty();
     if (machine_.machines > 1 && experts_ > 0) {
       if (has_gpus) out_.remarks.emplace_back("Planned for the CPU, since ranks use no GPU.");
       fill_machines();

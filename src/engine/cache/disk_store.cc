@@ -54,12 +54,13 @@ DiskOptions DiskOptions::in(const std::optional<std::string>& folder, int64_t by
 }
 
 DiskStore::DiskStore(Engine& engine, const DiskOptions& options)
-    : engine_(engine), root_(options.root()), limit_(options.bytes) {
-  if (limit_ == 0) return;
+    : engine_(engine), options_(options) {
+  if (options.bytes == 0) return;
   try {
-    create_directories(root_);
-    permissions(root_, fs::perms::owner_all);
+    create_directories(options.root());
+    permissions(options.root(), fs::perms::owner_all);
     create_directories(options.hashes());
+    create_directories(options.labels());
     identity_.emplace(engine, options.hashes());
   } catch (const std::exception& error) {
     turn_off(error);
@@ -79,12 +80,13 @@ void DiskStore::open(std::chrono::milliseconds patience) try {
   if (files_ || !identity_) return;
   const std::optional<std::string> identity = identity_->wait(patience);
   if (!identity) return;
-  const fs::path note =
-      root_ / "hashes" / hub::sha256(fs::absolute(engine_.checkpoint().folder()).string());
-  const bool is_new = !exists(root_ / "state" / *identity);
+  const std::string model = fs::absolute(engine_.checkpoint().folder());
+  const fs::path note = options_.hashes() / hub::sha256(model);
+  const bool is_new = !exists(options_.state() / *identity);
   model_changed_ = is_new && exists(note);
   if (is_new) write_file(note, "");
-  files_.emplace(root_ / "state" / *identity, limit_);
+  if (!exists(options_.labels() / *identity)) write_file(options_.labels() / *identity, model);
+  files_.emplace(options_.state() / *identity, options_.bytes);
 } catch (const std::exception& error) {
   turn_off(error);
 }
@@ -193,23 +195,22 @@ bool DiskStore::load_end(const PrefixNames& prompt, Snapshot& snapshot, const Wi
   const bool is_whole = files_->has(name + ".end");
   snapshot.whole_from = is_whole ? 0 : snapshot.position + engine_.model().tail();
   if (snapshot.whole_from > prompt.size()) return false;
-  return files_->read(
-      name + (is_whole ? ".end" : ".half"), [&](std::span<const std::byte> bytes) {
-        const int64_t rest = std::ssize(bytes) - total_bytes(extents);
-        if (rest != 0 && rest != 4 * engine_.model().vocabulary()) return false;
-        scatter(engine_.backend(), extents, bytes);
-        if (rest == 0) return true;
-        with_room(
-            [&] { snapshot.logits = std::make_shared<Buffer>(engine_.budget(), rest, "logits"); });
-        std::memcpy(snapshot.logits->data(), bytes.last(rest).data(), rest);
-        return true;
-      });
+  return files_->read(name + (is_whole ? ".end" : ".half"), [&](std::span<const std::byte> bytes) {
+    const int64_t rest = std::ssize(bytes) - total_bytes(extents);
+    if (rest != 0 && rest != 4 * engine_.model().vocabulary()) return false;
+    scatter(engine_.backend(), extents, bytes);
+    if (rest == 0) return true;
+    with_room(
+        [&] { snapshot.logits = std::make_shared<Buffer>(engine_.budget(), rest, "logits"); });
+    std::memcpy(snapshot.logits->data(), bytes.last(rest).data(), rest);
+    return true;
+  });
 }
 
 void DiskStore::save(const std::shared_ptr<const PrefixTree::Entry>& entry) {
   if (!identity_) return;
   // One that is larger would push out its own first pages, and be written again each turn.
-  if (engine_.model().state().sequence_bytes(entry->position) <= limit_)
+  if (engine_.model().state().sequence_bytes(entry->position) <= options_.bytes)
     return entries_.push_back(entry);
   if (!std::exchange(has_outgrown_, true)) {
     notice(fmt::format("the state of {} tokens is too large to store. Raise --cache-size.",

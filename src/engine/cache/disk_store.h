@@ -17,7 +17,8 @@ struct DiskOptions {
 
   std::filesystem::path root() const { return folder / "prefixes-v1"; }
   std::filesystem::path hashes() const { return root() / "hashes"; }
-  std::filesystem::path state() const { return root() / "state"; }  // a folder for each identity
+  std::filesystem::path state() const { return root() / "state"; }    // a folder for each identity
+  std::filesystem::path labels() const { return root() / "labels"; }  // and its model's folder
 
   std::filesystem::path folder;
   int64_t bytes = 0;  // 0 turns the store off
@@ -65,8 +66,7 @@ class DiskStore {
   bool pump_entry(const PrefixTree::Entry& entry);
 
   Engine& engine_;
-  const std::filesystem::path root_;
-  const int64_t limit_;
+  const DiskOptions options_;
   std::optional<StateIdentity> identity_;  // absent once the store is off
   std::optional<CacheFiles> files_;
   bool model_changed_ = false;
@@ -74,8 +74,8 @@ class DiskStore {
 
   std::deque<std::pair<std::string, std::string>> small_files_;
   std::deque<std::weak_ptr<const PrefixTree::Entry>> entries_;
-  size_t next_file_ = 0;   // of the first entry: its pages, and then its end
-  int64_t next_byte_ = 0;  // of that file
+  size_t next_file_ = 0;     // of the first entry: its pages, and then its end
+  int64_t next_byte_ = 0;    // of that file
   bool is_partial_ = false;  // as the entry was when that file began
 };
 

@@ -65,7 +65,8 @@ std::shared_ptr<const PrefixTree::Entry> PrefixTree::insert(const PrefixNames& t
   evicted_.erase(name);
   std::shared_ptr<Entry>& entry = entries_[name];
   if (!entry) {
-    entry = std::make_shared<Entry>(Entry{snapshot.position, {}, snapshot.carries, {}, snapshot.whole_from});
+    entry = std::make_shared<Entry>(
+        Entry{snapshot.position, {}, snapshot.carries, {}, snapshot.whole_from});
     for (int64_t index = 0; index < std::ssize(snapshot.pages); ++index) {
       const int64_t start = index * tokens.page_tokens();
       const auto own =
