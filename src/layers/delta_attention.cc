@@ -28,8 +28,8 @@ Tensor DeltaAttention::operator()(Step& step, const Tensor& x) const {
   const int64_t heads = strength.rows;
   const int64_t width = state.format.width;
 
-  const Tensor decay = step.project(decay_up, step.project(decay_down, x));
-  step.run(ops::Decay{decay, decay_bias, decay_log_rate, heads, decay_lower_bound});
+  const Tensor fading = decay(step, x);
+  step.run(ops::Decay{fading, decay_bias, decay_log_rate, heads, decay_lower_bound});
 
   const Tensor out = step.tensor(x.rows, heads * width);
   step.update(ops::DeltaRule{
@@ -37,14 +37,13 @@ Tensor DeltaAttention::operator()(Step& step, const Tensor& x) const {
       .q = set_length(step, query(step, x), width, 1 / std::sqrt(static_cast<float>(width))),
       .k = set_length(step, key(step, x), width, 1),
       .v = value(step, x),
-      .decay = decay,
+      .decay = fading,
       .strength = step.project(strength, x),
       .state = state,
       .out = out});
 
   output_norm.in_place(step, out);
-  const Tensor gates = step.project(gate, gate_down ? step.project(gate_down, x) : x);
-  step.run(ops::Glu{gates, out, out, {Activation::Kind::kSigmoid}});
+  step.run(ops::Glu{gate(step, x), out, out, {Activation::Kind::kSigmoid}});
   return step.project(output, out);
 }
 

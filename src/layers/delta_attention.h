@@ -15,13 +15,23 @@ struct ConvolvedProjection {
   Tensor operator()(Step& step, const Tensor& x) const;
 };
 
+// A projection that may pass through a narrower space.
+struct FactoredProjection {
+  Weight down;  // optional
+  Weight up;
+
+  Tensor operator()(Step& step, const Tensor& x) const {
+    return step.project(up, down ? step.project(down, x) : x);
+  }
+};
+
 struct DeltaAttention {
   ConvolvedProjection query, key, value;
-  Weight decay_down, decay_up, decay_bias, decay_log_rate;
+  FactoredProjection decay;
+  Weight decay_bias, decay_log_rate;
   float decay_lower_bound;  // see ops::Decay
   Weight strength;
-  Weight gate_down;  // optional
-  Weight gate;
+  FactoredProjection gate;
   RmsNorm output_norm;
   Weight output;
   Carry state;

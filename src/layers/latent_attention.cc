@@ -1,6 +1,23 @@
 #include "layers/latent_attention.h"
 
 namespace longskim {
+namespace {
+
+// Cuts each row of values into a run for each gate, and multiplies the run by the gate's sigmoid.
+Tensor gated(Step& step, const Tensor& values, const Tensor& gates) {
+  const int64_t run = values.cols / gates.cols;
+  if (run == 1) {
+    step.run(ops::Glu{gates, values, values, {Activation::Kind::kSigmoid}});
+    return values;
+  }
+  // A router's sigmoid, and then each run as a mix with a single source.
+  const Tensor out = step.tensor(values.rows, values.cols);
+  step.run(ops::ScoreExperts{gates, ops::Scoring::kSigmoid});
+  step.run(ops::Mix{values.reshaped(run), gates.reshaped(1), out.reshaped(run), run});
+  return out;
+}
+
+}  // namespace
 
 void TokenIndexer::file(Step& step, const Tensor& x) const {
   const Tensor keys = step.project(key, x);
@@ -70,8 +87,7 @@ Tensor LatentAttention::operator()(Step& step, const Tensor& x, Tensor selection
                        .groups = heads,
                        .group_rows = rows_per_head,
                        .first_row = own_width});
-  if (gate) step.run(ops::Glu{step.project(gate, x), values, values, {Activation::Kind::kSigmoid}});
-  return step.project(output, values);
+  return step.project(output, gate ? gated(step, values, step.project(gate, x)) : values);
 }
 
 }  // namespace longskim

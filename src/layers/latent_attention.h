@@ -32,7 +32,7 @@ struct LatentAttention {
   Weight latent;  // gives a row of the log: the latent, then the key part that all heads share
   RmsNorm latent_norm;
   Weight expand;  // for each head, own_width rows that make keys, then the rows that make values
-  Weight gate;    // optional
+  Weight gate;    // optional: a row for each value of the heads, or for each head
   Weight output;
   Log rows;
   std::optional<TokenIndexer> sparse;

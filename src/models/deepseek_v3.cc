@@ -3,12 +3,8 @@
 //
 // V3 and K2 attend to every earlier token. V3.2 adds an indexer to each layer. GLM has one in every
 // fourth layer only, and the layers after it read their own rows at the positions that it chose.
-#include <cmath>
-
-#include "layers/feed_forward.h"
-#include "layers/latent_attention.h"
+#include "models/declarations.h"
 #include "models/families.h"
-#include "models/frequencies.h"
 
 namespace longskim {
 namespace {
@@ -17,15 +13,11 @@ struct Settings {
   explicit Settings(const Config& top) : c(text_config(top)), is_kimi(top.has("text_config")) {
     c.require("hidden_act", {R"("silu")"});
     c.require("attention_bias", {"false"});
-    c.require("scoring_func", {R"("sigmoid")"});
-    c.require("topk_method", {R"("noaux_tc")"});
     c.require("moe_layer_freq", {"1"});
     c.require("moe_router_dtype", {R"("float32")"});
-    c.require("rope_interleave", {"true"});
-    if (rotary_width % 2 != 0) c.refuse("qk_rope_head_dim", "an even number");
-    if (experts % groups != 0 || (groups > 1 && experts / groups < 2)) {
-      c.refuse("n_group", "a divisor of n_routed_experts that leaves two or more in a group");
-    }
+    if (!is_kimi) latent.eps = eps;  // Kimi's code ignores the config here
+    latent.matrices = large;
+    latent.gains = fine;
     const auto kinds = c.texts("mlp_layer_types", layers, {"dense", "sparse"});
     for (int64_t layer = 0; layer < std::ssize(kinds); ++layer) {
       if ((kinds[layer] == "dense") == (layer < dense_layers)) continue;
@@ -57,37 +49,16 @@ struct Settings {
              "a value that gives the first layer an indexer");
   }
 
-  // YaRN lengthens whole queries and keys, not just their rotated parts.
-  float score_scale() const {
-    double gain = 1;
-    if (scaling_type(rope) == "yarn") {
-      rope.require("attention_factor", {"1"});
-      const double strength = rope.positive("mscale_all_dim");
-      if (rope.number("mscale") != strength) rope.refuse("mscale", "the same as mscale_all_dim");
-      gain += 0.1 * strength * std::log(std::max(rope.positive("factor"), 1.0));
-    }
-    return gain * gain / std::sqrt(own_width + rotary_width);
-  }
-
   Config c;
   bool is_kimi;
   int64_t width = c.size("hidden_size");
   int64_t layers = c.integer("num_hidden_layers", 1, Model::kMaxLayers);
   float eps = c.positive("rms_norm_eps");
-  float latent_eps = is_kimi ? 1e-6F : eps;  // Kimi's code ignores the config here
   int64_t draft_layers = c.integer("num_nextn_predict_layers", 0, Model::kMaxLayers, 0);
 
-  int64_t heads = c.integer("num_attention_heads", 1, Model::kMaxHeads);
-  int64_t query_rank = c.size("q_lora_rank", 0);
-  int64_t own_width = c.size("qk_nope_head_dim");
-  int64_t rotary_width = c.size("qk_rope_head_dim");
-  Config rope = rope_settings(c);
+  LatentSettings latent{c};
   std::vector<bool> has_indexer = layers_with_indexers();
-
   int64_t dense_layers = c.integer("first_k_dense_replace", 0, Model::kMaxLayers);
-  int64_t experts = c.integer("n_routed_experts", 1, Model::kMaxExperts);
-  int64_t groups = c.integer("n_group", 1, ops::ChooseExperts::kMaxGroups, 1);
-  int64_t open_groups = c.integer("topk_group", 1, groups, 1);
 
   bool quantized = c.has("quantization_config");
   bool fp8 = quantized && c.section("quantization_config").text("quant_method", "fp8") == "fp8";
@@ -108,10 +79,7 @@ class DeepseekV3 final : public Model {
     }
     if (s.has_indexer[0]) top_k_ = s.c.size("index_topk");
 
-    const double theta = s.rope.positive("rope_theta", s.c.positive("rope_theta", 10000));
-    const Rotary rotary{top.computed(scaled_frequencies(
-        theta, s.rotary_width, s.rope.patched(R"({"mscale": null, "mscale_all_dim": null})")))};
-
+    const Rotary rotary = s.latent.declare_rotary(top, /*usual_theta=*/10'000);
     embedding_ = top.embedding("model.embed_tokens", vocabulary_, s.width);
     for (int i = 0; i < s.layers; ++i) layers_.push_back(layer(s, top, i, rotary));
     final_norm_ = norm(s, top, "model.norm");
@@ -219,37 +187,19 @@ class DeepseekV3 final : public Model {
               .final_norm = norm(s, t, "shared_head.norm")};
   }
 
-  LatentAttention attention(const Settings& s, const TensorScope& scope, int layer,
+  LatentAttention attention(const Settings& s, const TensorScope& t, int layer,
                             const Rotary& rotary) {
-    const TensorScope t = scope.released_as(s.large);
-    const TensorScope fine = scope.released_as(s.fine);
-    const int64_t latent = s.c.size("kv_lora_rank");
-    const int64_t value = s.c.size("v_head_dim");
-    const int64_t all_queries = s.heads * (s.own_width + s.rotary_width);
-    const bool low_rank = s.query_rank > 0;
-    LatentAttention attention{
-        .heads = s.heads,
-        .own_width = s.own_width,
-        .scale = s.score_scale(),
-        .rotary = rotary,
-        .query_down = low_rank ? t.matrix("q_a_proj", s.query_rank, s.width) : Weight{},
-        .query_norm = {low_rank ? fine.gains("q_a_layernorm", s.query_rank) : Weight{},
-                       s.latent_eps},
-        .query = low_rank ? t.matrix("q_b_proj", all_queries, s.query_rank)
-                          : t.matrix("q_proj", all_queries, s.width),
-        .latent = t.matrix("kv_a_proj_with_mqa", latent + s.rotary_width, s.width),
-        .latent_norm = {fine.gains("kv_a_layernorm", latent), s.latent_eps},
-        .expand = t.matrix("kv_b_proj", s.heads * (s.own_width + value), latent),
-        .output = t.matrix("o_proj", s.width, s.heads * value),
-        .rows = state_.log(stored_as({RowEncoding::kBf16, latent + s.rotary_width}))};
+    const Log rows = state_.log(stored_as(s.latent.row_format()));
+    LatentAttention attention = s.latent.declare(t, rows, rotary);
     if (layer < s.layers ? s.has_indexer[layer] : top_k_ > 0)
-      attention.sparse = indexer(s, scope.under("indexer."), layer, rotary);
+      attention.sparse = indexer(s, t.under("indexer."), layer, rotary);
     return attention;
   }
 
   TokenIndexer indexer(const Settings& s, const TensorScope& t, int layer, Rotary rotary) {
     const int64_t heads = s.c.integer("index_n_heads", 1, kMaxHeads);
-    const int64_t key_width = s.c.integer("index_head_dim", s.rotary_width, Config::kMaxSize);
+    const int64_t key_width =
+        s.c.integer("index_head_dim", s.latent.shared_width, Config::kMaxSize);
     const TensorScope large = t.released_as(s.large);
     const TensorScope fine = t.released_as(s.fine);
     // V3.2 pairs the indexer's values differently from attention's. With the wrong pairs a model
@@ -268,31 +218,19 @@ class DeepseekV3 final : public Model {
             .rotary = rotary};
   }
 
-  static FeedForward feed_forward(const Settings& s, const TensorScope& scope, int64_t hidden) {
-    const TensorScope t = scope.released_as(s.large);
-    return {.gate = t.matrix("gate_proj", hidden, s.width),
-            .up = t.matrix("up_proj", hidden, s.width),
-            .down = t.matrix("down_proj", s.width, hidden)};
+  static FeedForward feed_forward(const Settings& s, const TensorScope& t, int64_t hidden) {
+    return declare_feed_forward(t.released_as(s.large), s.width, hidden);
   }
 
   static MixtureOfExperts experts(const Settings& s, const TensorScope& t, int layer) {
     const int64_t hidden = s.c.size("moe_intermediate_size");
-    const int64_t candidates = s.experts / s.groups * s.open_groups;
+    const Router router =
+        declare_grouped_router(s.c, t, "n_routed_experts", "gate.e_score_correction_bias");
     const TensorScope routed = t.under("experts.").released_as(s.routed);
     MixtureOfExperts experts{
         .layer = layer,
-        .router = {.weight = t.matrix("gate", s.experts, s.width),
-                   .bias = t.released_as(Release::kF32)
-                               .values("gate.e_score_correction_bias", {s.experts}, {0, 0.05F}),
-                   .scoring = ops::Scoring::kSigmoid,
-                   .experts_per_token = s.c.integer("num_experts_per_tok", 1, candidates),
-                   .scale = static_cast<float>(s.c.positive("routed_scaling_factor")),
-                   .normalize = s.c.flag("norm_topk_prob", true),
-                   .groups = s.groups,
-                   .open_groups = s.open_groups},
-        .routed = {.gate = routed.experts(s.experts, "gate_proj", hidden, s.width),
-                   .up = routed.experts(s.experts, "up_proj", hidden, s.width),
-                   .down = routed.experts(s.experts, "down_proj", s.width, hidden)}};
+        .router = router,
+        .routed = declare_experts(routed, router.weight.rows, s.width, hidden)};
     if (const int64_t shared = s.c.integer("n_shared_experts", 0, kMaxExperts, 0); shared > 0) {
       experts.shared = feed_forward(s, t.under("shared_experts."), shared * hidden);
     }

@@ -4,14 +4,11 @@
 // K3 adds Attention Residuals, output gates, a bounded decay, experts in a latent space and a
 // capped activation. K3.1 is K3 plus an indexer. A config switches each on by naming it.
 #include <algorithm>
-#include <cmath>
 #include <variant>
 
 #include "base/arithmetic.h"
-#include "layers/delta_attention.h"
-#include "layers/feed_forward.h"
-#include "layers/latent_attention.h"
 #include "layers/residual_blocks.h"
+#include "models/declarations.h"
 #include "models/families.h"
 
 namespace longskim {
@@ -47,6 +44,7 @@ struct Settings {
     sparse->require("index_k_norm_type", {R"("layernorm")"});
     sparse->require("index_topk_freq", {"1"});
     sparse->require("index_skip_topk_offset", {"1"});
+    latent.eps = eps;  // the vendor's code ignores the config before K3.1
   }
 
   bool is_recurrent(int layer) const { return lists_layer(linear, "kda_layers", layer); }
@@ -62,8 +60,7 @@ struct Settings {
   Config linear = c.section("linear_attn_config");
   float decay_lower_bound = linear.number("gate_lower_bound", 0);
 
-  int64_t heads = c.integer("num_attention_heads", 1, Model::kMaxHeads);
-  int64_t query_rank = c.size("q_lora_rank", 0);
+  LatentSettings latent{c};
   std::optional<Config> sparse;
 
   int64_t dense_layers = c.integer("first_k_dense_replace", 0, Model::kMaxLayers, 0);
@@ -95,7 +92,8 @@ class Kimi final : public Model {
       layer.before_feed_forward = mixer(s, t.under("mlp_res_"));
       layer.feed_forward_norm = {t.gains("post_attention_layernorm", s.width), s.eps};
       if (i < s.dense_layers) {
-        layer.dense = feed_forward(s, t.under("mlp."), s.c.size("intermediate_size"));
+        layer.dense = declare_feed_forward(t.under("mlp."), s.width, s.c.size("intermediate_size"),
+                                           s.activation);
       } else {
         layer.experts = experts(s, t.under("block_sparse_moe."), i);
       }
@@ -151,58 +149,27 @@ class Kimi final : public Model {
   DeltaAttention delta_attention(const Settings& s, const TensorScope& t) {
     const int64_t heads = s.linear.integer("num_heads", 1, kMaxHeads);
     const int64_t head_width = s.linear.size("head_dim");
-    const int64_t channels = heads * head_width;
-    const int64_t taps = s.linear.integer("short_conv_kernel_size", 1, 64);
-    const bool full_gate = s.linear.flag("use_full_rank_gate");
-    const TensorScope fine = t.released_as(s.fine);
-    const TensorScope f32 = t.released_as(Release::kF32);
-    const auto convolved = [&](const std::string& name) {
-      return ConvolvedProjection{.weight = t.matrix(name + "_proj", channels, s.width),
-                                 .taps = fine.taps(name + "_conv1d", channels, taps),
-                                 .tail = state_.carry({RowEncoding::kF32, channels}, taps - 1)};
-    };
-    // One rate a head, although K3 pads the tensor to the width of a head.
-    const auto rates =
-        s.wrapped ? std::vector{std::max(heads, head_width)} : std::vector<int64_t>{1, 1, heads, 1};
-    return {.query = convolved("q"),
-            .key = convolved("k"),
-            .value = convolved("v"),
-            .decay_down = t.matrix("f_a_proj", head_width, s.width),
-            .decay_up = t.matrix("f_b_proj", channels, head_width),
-            .decay_bias = f32.values("dt_bias", {channels}, {-4, 1.5F}),
-            .decay_log_rate = f32.padded_values("A_log", rates, heads, {0, 0.3F}),
-            .decay_lower_bound = s.decay_lower_bound,
-            .strength = t.matrix("b_proj", heads, s.width),
-            .gate_down = full_gate ? Weight{} : t.matrix("g_a_proj", head_width, s.width),
-            .gate = full_gate ? t.matrix("g_proj", channels, s.width)
-                              : t.matrix("g_b_proj", channels, head_width),
-            .output_norm = {fine.gains("o_norm", head_width), s.eps},
-            .output = t.matrix("o_proj", s.width, channels),
-            .state = state_.carry({RowEncoding::kF32, head_width}, channels)};
+    const DeltaSettings delta{
+        .width = s.width,
+        .heads = heads,
+        .head_width = head_width,
+        .taps = s.linear.integer("short_conv_kernel_size", 1, 64),
+        .eps = s.eps,
+        .decay_lower_bound = s.decay_lower_bound,
+        .full_rank_decay = false,
+        .full_rank_gate = s.linear.flag("use_full_rank_gate"),
+        // One rate a head, although K3 pads the tensor to the width of a head.
+        .rates_shape = s.wrapped ? std::vector{std::max(heads, head_width)}
+                                 : std::vector<int64_t>{1, 1, heads, 1},
+        .taps_and_gains = s.fine};
+    return delta.declare(t, state_);
   }
 
   LatentAttention latent_attention(const Settings& s, const TensorScope& t, int layer) {
-    const int64_t latent = s.c.size("kv_lora_rank");
-    const int64_t own = s.c.size("qk_nope_head_dim");
-    const int64_t shared = s.c.integer("qk_rope_head_dim", 0, Config::kMaxSize);
-    const int64_t value = s.c.size("v_head_dim");
-    const float eps = s.sparse ? s.eps : 1e-6F;  // the vendor's code ignores the config before K3.1
-    const bool low_rank = s.query_rank > 0;
-    LatentAttention attention{
-        .heads = s.heads,
-        .own_width = own,
-        .scale = 1 / std::sqrt(static_cast<float>(own + shared)),
-        .query_down = low_rank ? t.matrix("q_a_proj", s.query_rank, s.width) : Weight{},
-        .query_norm = {low_rank ? t.gains("q_a_layernorm", s.query_rank) : Weight{}, eps},
-        .query = low_rank ? t.matrix("q_b_proj", s.heads * (own + shared), s.query_rank)
-                          : t.matrix("q_proj", s.heads * (own + shared), s.width),
-        .latent = t.matrix("kv_a_proj_with_mqa", latent + shared, s.width),
-        .latent_norm = {t.gains("kv_a_layernorm", latent), eps},
-        .expand = t.matrix("kv_b_proj", s.heads * (own + value), latent),
-        .output = t.matrix("o_proj", s.width, s.heads * value),
-        .rows = state_.log(stored_as({RowEncoding::kBf16, latent + shared}))};
-    if (s.c.flag("mla_use_output_gate"))
-      attention.gate = t.matrix("g_proj", s.heads * value, s.width);
+    LatentAttention attention = s.latent.declare(t, state_.log(stored_as(s.latent.row_format())));
+    if (s.c.flag("mla_use_output_gate")) {
+      attention.gate = t.matrix("g_proj", attention.output.cols, s.width);
+    }
     if (s.sparse && lists_layer(*s.sparse, "dsa_layers", layer)) {
       attention.sparse = indexer(s, t.under("indexer."), layer);
     }
@@ -221,13 +188,6 @@ class Kimi final : public Model {
             .norm_weight = t.gains("k_norm", key_width),
             .norm_bias = t.values("k_norm.bias", {key_width}, {0, 0.2F}),
             .eps = s.eps};
-  }
-
-  static FeedForward feed_forward(const Settings& s, const TensorScope& t, int64_t hidden) {
-    return {.gate = t.matrix("gate_proj", hidden, s.width),
-            .up = t.matrix("up_proj", hidden, s.width),
-            .down = t.matrix("down_proj", s.width, hidden),
-            .activation = s.activation};
   }
 
   static MixtureOfExperts experts(const Settings& s, const TensorScope& t, int layer) {
@@ -250,7 +210,8 @@ class Kimi final : public Model {
                    .down = routed.experts(count, "w2", latent, hidden),
                    .activation = s.activation}};
     if (const int64_t shared = s.c.integer("num_shared_experts", 0, kMaxExperts, 0); shared > 0) {
-      experts.shared = feed_forward(s, t.under("shared_experts."), shared * hidden);
+      experts.shared =
+          declare_feed_forward(t.under("shared_experts."), s.width, shared * hidden, s.activation);
     }
     if (!s.c.has("routed_expert_hidden_size")) return experts;
     experts.to_latent = t.matrix("routed_expert_down_proj", latent, s.width);
