@@ -11,5 +11,6 @@ std::unique_ptr<Model> make_deepseek_v3(const Config& config, Precision precisio
 std::unique_ptr<Model> make_deepseek_v4(const Config& config, Precision precision, Drafts drafts);
 std::unique_ptr<Model> make_deepseek_v41(const Config& config, Precision precision, Drafts drafts);
 std::unique_ptr<Model> make_kimi(const Config& config, Precision precision, Drafts drafts);
+std::unique_ptr<Model> make_ling(const Config& config, Precision precision, Drafts drafts);
 
 }  // namespace longskim

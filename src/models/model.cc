@@ -23,6 +23,7 @@ constexpr Family kFamilies[] = {
     {"kimi_linear", make_kimi},
     {"kimi_k3", make_kimi},
     {"kimi_k31", make_kimi},
+    {"bailing_hybrid", make_ling},
 };
 
 // Which matrices are quantised is read from the checkpoint. This refuses the schemes whose bytes

@@ -1,4 +1,4 @@
-"""Writes seeded DeepSeek V4 and Kimi checkpoints of any size, without the engine's help."""
+"""Writes seeded DeepSeek V4, Kimi and Ling checkpoints of any size, without the engine's help."""
 
 import json
 import math
@@ -16,6 +16,8 @@ DTYPE_NAMES = {
     torch.uint8: "U8",
     torch.int64: "I64",
 }
+
+DENSE_NAMES = ("gate_proj", "up_proj", "down_proj")
 
 
 class RandomTensors:
@@ -68,6 +70,39 @@ class RandomTensors:
         self.matrix(p + names[0], hidden, width, storage)
         self.matrix(p + names[1], hidden, width, storage)
         self.matrix(p + names[2], width, hidden, storage)
+
+    def delta_attention(self, p, width, heads, head, taps, full_rank, rates_shape):
+        """`full_rank` names the projections, of "f" and "g", that are not factored."""
+        channels = heads * head
+        for n in "qkv":
+            self.matrix(f"{p}{n}_proj", channels, width)
+            name = f"{p}{n}_conv1d.weight"
+            self.values(name, channels, 1, taps, spread=taps**-0.5, dtype=self.plain)
+        for n in "fg":
+            if n in full_rank:
+                self.matrix(f"{p}{n}_proj", channels, width)
+            else:
+                self.matrix(f"{p}{n}_a_proj", head, width)
+                self.matrix(f"{p}{n}_b_proj", channels, head)
+        self.values(p + "dt_bias", channels, mean=-3)
+        self.values(p + "A_log", *rates_shape, spread=0.3)
+        self.matrix(p + "b_proj", heads, width)
+        self.gains(p + "o_norm", head)
+        self.matrix(p + "o_proj", width, channels)
+
+    def latent_attention(self, p, c, output, gates):
+        width, heads, latent = c["hidden_size"], c["num_attention_heads"], c["kv_lora_rank"]
+        own, shared, value = c["qk_nope_head_dim"], c["qk_rope_head_dim"], c["v_head_dim"]
+        if rank := c.get("q_lora_rank"):
+            self.matrix(p + "q_a_proj", rank, width)
+            self.gains(p + "q_a_layernorm", rank)
+        self.matrix(p + ("q_b_proj" if rank else "q_proj"), heads * (own + shared), rank or width)
+        self.matrix(p + "kv_a_proj_with_mqa", latent + shared, width)
+        self.gains(p + "kv_a_layernorm", latent)
+        self.matrix(p + "kv_b_proj", heads * (own + value), latent)
+        self.matrix(p + output, width, heads * value)
+        if gates:
+            self.matrix(p + "g_proj", gates, width)
 
 
 def deepseek_v4_tensors(c, plain, dense=None, routed=None):
@@ -136,7 +171,6 @@ def kimi_tensors(config, plain, routed=None):
     c = config.get("text_config", config)
     t = RandomTensors(plain, "language_model." if "text_config" in config else "")
     width, linear, sparse = c["hidden_size"], c["linear_attn_config"], c.get("dsa_config")
-    dense_names = ("gate_proj", "up_proj", "down_proj")
 
     def mixer(p):
         if c.get("attn_res_block_size"):
@@ -144,41 +178,17 @@ def kimi_tensors(config, plain, routed=None):
             t.matrix(p + "_proj", 1, width)
 
     def delta_attention(p):
-        heads, head, taps = (
-            linear["num_heads"],
-            linear["head_dim"],
-            linear["short_conv_kernel_size"],
-        )
-        for n in "qkv":
-            t.matrix(f"{p}{n}_proj", heads * head, width)
-            t.values(f"{p}{n}_conv1d.weight", heads * head, 1, taps, spread=taps**-0.5, dtype=plain)
-        for n in "f" if linear.get("use_full_rank_gate") else "fg":
-            t.matrix(f"{p}{n}_a_proj", head, width)
-            t.matrix(f"{p}{n}_b_proj", heads * head, head)
-        if linear.get("use_full_rank_gate"):
-            t.matrix(p + "g_proj", heads * head, width)
-        t.values(p + "dt_bias", heads * head, mean=-3)
-        t.values(p + "A_log", *([max(heads, head)] if t.prefix else [1, 1, heads, 1]), spread=0.3)
-        t.matrix(p + "b_proj", heads, width)
-        t.gains(p + "o_norm", head)
-        t.matrix(p + "o_proj", width, heads * head)
+        heads, head = linear["num_heads"], linear["head_dim"]
+        full_rank = "g" if linear.get("use_full_rank_gate") else ""
+        rates = [max(heads, head)] if t.prefix else [1, 1, heads, 1]
+        t.delta_attention(p, width, heads, head, linear["short_conv_kernel_size"], full_rank, rates)
 
     def latent_attention(p, selects):
-        heads, latent, rank = c["num_attention_heads"], c["kv_lora_rank"], c.get("q_lora_rank")
-        own, shared, value = c["qk_nope_head_dim"], c["qk_rope_head_dim"], c["v_head_dim"]
-        if rank:
-            t.matrix(p + "q_a_proj", rank, width)
-            t.gains(p + "q_a_layernorm", rank)
-        t.matrix(p + ("q_b_proj" if rank else "q_proj"), heads * (own + shared), rank or width)
-        t.matrix(p + "kv_a_proj_with_mqa", latent + shared, width)
-        t.gains(p + "kv_a_layernorm", latent)
-        t.matrix(p + "kv_b_proj", heads * (own + value), latent)
-        t.matrix(p + "o_proj", width, heads * value)
-        if c.get("mla_use_output_gate"):
-            t.matrix(p + "g_proj", heads * value, width)
+        values = c["num_attention_heads"] * c["v_head_dim"]
+        t.latent_attention(p, c, "o_proj", values if c.get("mla_use_output_gate") else 0)
         if selects:
             index_heads, index_head = sparse["index_num_heads"], sparse["index_head_dim"]
-            t.matrix(p + "indexer.wq_b", index_heads * index_head, rank)
+            t.matrix(p + "indexer.wq_b", index_heads * index_head, c["q_lora_rank"])
             t.matrix(p + "indexer.wk", index_head, width)
             t.gains(p + "indexer.k_norm", index_head)
             t.values(p + "indexer.k_norm.bias", index_head, spread=0.2, dtype=plain)
@@ -191,7 +201,7 @@ def kimi_tensors(config, plain, routed=None):
         for e in range(c["num_experts"]):
             t.feed_forward(f"{p}experts.{e}.", latent or width, hidden, storage=routed)
         if shared := c["num_shared_experts"]:
-            t.feed_forward(p + "shared_experts.", width, shared * hidden, dense_names)
+            t.feed_forward(p + "shared_experts.", width, shared * hidden, DENSE_NAMES)
         if latent:
             t.matrix(p + "routed_expert_down_proj", latent, width)
             t.matrix(p + "routed_expert_up_proj", width, latent)
@@ -210,12 +220,52 @@ def kimi_tensors(config, plain, routed=None):
         mixer(p + "mlp_res")
         t.gains(p + "post_attention_layernorm", width)
         if layer < c["first_k_dense_replace"]:
-            t.feed_forward(p + "mlp.", width, c["intermediate_size"], dense_names)
+            t.feed_forward(p + "mlp.", width, c["intermediate_size"], DENSE_NAMES)
         else:
             mixture(p + "block_sparse_moe.")
     mixer("model.output_attn_res")
     t.gains("model.norm", width)
     t.matrix("lm_head", c["vocab_size"], width)
+    return t.tensors
+
+
+def ling_tensors(c, plain, routed=None):
+    t = RandomTensors(plain)
+    width, heads, layers = c["hidden_size"], c["num_attention_heads"], c["num_hidden_layers"]
+    group, full_rank = c["layer_group_size"], "fg" if c.get("no_kda_lora") else ""
+    gates = {None: 0, "head_wise": heads, "element_wise": heads * c["v_head_dim"]}[
+        c.get("gated_attention_proj_granularity_type")
+    ]
+
+    def mixture(p):
+        t.matrix(p + "gate", c["num_experts"], width)
+        t.values(p + "gate.expert_bias", c["num_experts"], spread=0.1)
+        for e in range(c["num_experts"]):
+            hidden = c["moe_intermediate_size"]
+            t.feed_forward(f"{p}experts.{e}.", width, hidden, DENSE_NAMES, routed)
+        if shared := c["num_shared_experts"]:
+            hidden = shared * c["moe_shared_expert_intermediate_size"]
+            t.feed_forward(p + "shared_experts.", width, hidden, DENSE_NAMES)
+
+    t.values("model.word_embeddings.weight", c["vocab_size"], width, spread=0.3, dtype=plain)
+    for layer in range(layers):
+        p = f"model.layers.{layer}."
+        t.gains(p + "input_layernorm", width)
+        if (layer + 1) % group and layer < layers - layers % group:
+            head, taps = c["head_dim"], c["short_conv_kernel_size"]
+            t.delta_attention(p + "attention.", width, heads, head, taps, full_rank, [heads])
+        else:
+            t.latent_attention(p + "attention.", c, "dense", gates)
+        t.gains(p + "post_attention_layernorm", width)
+        if layer < c["first_k_dense_replace"]:
+            t.feed_forward(p + "mlp.", width, c["intermediate_size"], DENSE_NAMES)
+        else:
+            mixture(p + "mlp.")
+    if c.get("num_nextn_predict_layers"):
+        t.matrix(f"model.layers.{layers}.eh_proj", width, 2 * width)
+    t.gains("model.norm", width)
+    if not c.get("tie_word_embeddings"):
+        t.matrix("lm_head", c["vocab_size"], width)
     return t.tensors
 
 

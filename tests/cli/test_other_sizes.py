@@ -7,7 +7,7 @@ import pytest
 pytest.importorskip("torch")
 
 import torch
-from random_checkpoint import deepseek_v4_tensors, kimi_tensors, write_checkpoint
+from random_checkpoint import deepseek_v4_tensors, kimi_tensors, ling_tensors, write_checkpoint
 from reference.checkpoint import Checkpoint
 from reference.model import Widths
 from reference.run import run, run_on_safe_tokens
@@ -80,6 +80,28 @@ K31 = {"model_type": "kimi_k31", "text_config": K3_TEXT | {
                    "index_head_dim": 11},
 }}
 
+LING = {  # with the options of Ling-3.0-tiny
+    "model_type": "bailing_hybrid", "architectures": ["BailingMoeV3ForCausalLM"],
+    "vocab_size": 101, "hidden_size": 44, "rms_norm_eps": 1e-3, "max_position_embeddings": 4096,
+    "num_hidden_layers": 4, "layer_group_size": 4, "num_attention_heads": 3, "head_dim": 7,
+    "short_conv_kernel_size": 4, "no_kda_lora": True, "kda_safe_gate": True, "kda_lower_bound": -5,
+    "q_lora_rank": 15, "kv_lora_rank": 17, "qk_nope_head_dim": 9, "qk_rope_head_dim": 6,
+    "v_head_dim": 11, "rope_theta": 900, "gated_attention_proj_granularity_type": "head_wise",
+    "first_k_dense_replace": 1, "intermediate_size": 51, "num_experts": 12, "n_group": 4,
+    "topk_group": 2, "num_experts_per_tok": 3, "moe_intermediate_size": 13, "num_shared_experts": 1,
+    "moe_shared_expert_intermediate_size": 19, "routed_scaling_factor": 2.5,
+}
+LING_OTHER_OPTIONS = LING | {
+    "num_hidden_layers": 5, "layer_group_size": 3, "no_kda_lora": False, "kda_safe_gate": False,
+    "kda_lower_bound": None, "q_lora_rank": None, "tie_word_embeddings": True,
+    "gated_attention_proj_granularity_type": "element_wise", "num_nextn_predict_layers": 1,
+    "num_experts": 4, "n_group": 1, "topk_group": 1, "num_experts_per_tok": 1,
+    "num_shared_experts": 2, "expert_swiglu_limit_list": [0, 0, 1, 2],
+    "share_expert_swiglu_limit_list": [0, 1, 0, 2, 1],
+    "rope_scaling": {"rope_type": "yarn", "factor": 4.0, "original_max_position_embeddings": 64,
+                     "mscale": 0.7, "mscale_all_dim": 0.7},
+}
+
 DECODER = {
     "vocab_size": 103, "hidden_size": 42, "intermediate_size": 77, "num_hidden_layers": 2,
     "num_attention_heads": 3, "num_key_value_heads": 1, "max_position_embeddings": 512,
@@ -117,6 +139,8 @@ MIXTURES = {
     "kimi-smallest": (KIMI_SMALLEST, kimi_tensors, {"plain": F32}),
     "k3": (K3, kimi_tensors, {"plain": BF16, "routed": "packed-fp4"}),
     "k3.1": (K31, kimi_tensors, {"plain": BF16}),
+    "ling": (LING, ling_tensors, {"plain": BF16}),
+    "ling-other-options": (LING_OTHER_OPTIONS, ling_tensors, {"plain": F32}),
 }
 
 
@@ -126,6 +150,8 @@ def without_choices(config):
     c = config.get("text_config", config)
     if c["model_type"] == "deepseek_v4":
         c.update(num_experts_per_tok=c["n_routed_experts"], index_topk=TOKENS)
+    elif c["model_type"] == "bailing_hybrid":
+        c.update(num_experts_per_tok=c["num_experts"], topk_group=c["n_group"])
     else:
         c["num_experts_per_token"] = c["num_experts"]
         c.get("dsa_config", {})["index_topk"] = TOKENS
@@ -185,6 +211,18 @@ def test_mixtures_in_fast(name, tmp_path, check_fast):
     config, folder = without_choices(config), tmp_path / name
     write_checkpoint(folder, config, make_tensors(config, **storage))
     check_fast(folder, run_on_safe_tokens(Checkpoint(folder), TOKENS, seed=0))
+
+
+def test_ling_gives_the_same_bits_in_any_chunks(tmp_path, logits):
+    """It has no preset, so the engine's own test of this does not reach it."""
+    write_checkpoint(tmp_path / "ling", LING, ling_tensors(LING, BF16))
+    ids = torch.arange(TOKENS, dtype=torch.int32).square() % LING["vocab_size"]
+    for precision in ("exact", "fast"):
+        one, *others = (
+            logits(tmp_path / "ling", ids, precision, "--chunk", chunk, "--threads", threads)
+            for chunk, threads in [(1, 1), (7, 2), (TOKENS, 1)]
+        )
+        assert all(other.tobytes() == one.tobytes() for other in others)
 
 
 @pytest.mark.parametrize("name", DECODERS)

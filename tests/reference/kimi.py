@@ -20,9 +20,9 @@ class Kimi(Model):
         past = F.pad(x, (0, 0, len(taps) - 1, 0))
         return F.silu(sum(past[j : j + len(x)] * tap for j, tap in enumerate(taps)))
 
-    def delta_attention(self, p: str, x: Tensor) -> Tensor:
-        c = self.c["linear_attn_config"]
-        heads, width = c["num_heads"], c["head_dim"]
+    def delta_rule(self, p: str, x: Tensor, z: Tensor, bound: float | None) -> Tensor:
+        """The heads' normalised outputs, [tokens, channels]. Their decay comes from z."""
+        heads, width = len(self.w[p + "b_proj.weight"]), len(self.w[p + "o_norm.weight"])
         shape = (len(x), heads, width)
         q, k, v = (
             self.convolve(f"{p}{n}_conv1d", self.linear(f"{p}{n}_proj", x)).view(shape)
@@ -30,9 +30,9 @@ class Kimi(Model):
         )
         q, k = (t * torch.rsqrt(t.square().sum(-1, keepdim=True) + 1e-6) for t in (q, k))
 
-        z = self.linear(p + "f_b_proj", self.linear(p + "f_a_proj", x)) + self.w[p + "dt_bias"]
+        z = z + self.w[p + "dt_bias"]
         rate = self.w[p + "A_log"].flatten()[:heads, None].exp()
-        if bound := c.get("gate_lower_bound"):
+        if bound:
             decay = (bound * torch.sigmoid(rate * z.view(shape))).exp()
         else:
             decay = (-rate * F.softplus(z.view(shape))).exp()
@@ -45,7 +45,12 @@ class Kimi(Model):
             state = state + k[t, :, :, None] * (strength[t, :, None] * error)[:, None]
             out[t] = (q[t, :, :, None] * state).sum(1)
 
-        out = self.norm(p + "o_norm", out / math.sqrt(width)).flatten(1)
+        return self.norm(p + "o_norm", out / math.sqrt(width)).flatten(1)
+
+    def delta_attention(self, p: str, x: Tensor) -> Tensor:
+        c = self.c["linear_attn_config"]
+        z = self.linear(p + "f_b_proj", self.linear(p + "f_a_proj", x))
+        out = self.delta_rule(p, x, z, c.get("gate_lower_bound"))
         if c.get("use_full_rank_gate"):
             gate = self.linear(p + "g_proj", x)
         else:

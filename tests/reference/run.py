@@ -12,6 +12,7 @@ from .deepseek_v3 import DeepseekV3
 from .deepseek_v4 import DeepseekV4
 from .deepseek_v41 import DeepseekV41
 from .kimi import Kimi
+from .ling import Ling
 from .llama import Llama
 from .model import Model, Widths
 
@@ -25,6 +26,7 @@ FAMILIES: dict[str, type[Model]] = {
     "deepseek_v41_text": DeepseekV41,
     "kimi_k2": DeepseekV3,
     "kimi_linear": Kimi,  # as the text_config of K3 and K3.1 says too
+    "bailing_hybrid": Ling,
 }
 
 SAFE_MARGIN = 1e-4  # float32 moves a score by about 1e-6 of its row's RMS
