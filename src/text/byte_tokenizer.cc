@@ -41,6 +41,10 @@ std::vector<Family> families() {
       {{"kimi_k3", "kimi_k31"},
        {"<|end_of_msg|>", "[BOS]", "[EOS]", "[EOT]", "[UNK]", "[PAD]", "<|open|>", "<|close|>",
         "<|sep|>"}},
+      {{"bailing_hybrid"},
+       {"<|role_end|>", "<|endoftext|>", "<role>", "</role>", "<think>", "</think>", "<tool_call>",
+        "</tool_call>", "<arg_key>", "</arg_key>", "<arg_value>", "</arg_value>", "<tool_response>",
+        "</tool_response>"}},
   };
 }
 

@@ -73,6 +73,9 @@ TOOL_TURNS = {
     "<|close|>call<|sep|><|close|>tools<|sep|><|close|>message<|sep|><|end_of_msg|>"
     '<|open|>message role="tool" tool="f" index="1"<|sep|>of c0<|close|>message<|sep|>'
     '<|end_of_msg|><|open|>message role="assistant"<|sep|><|open|>think<|sep|>',
+    "bailing_hybrid": "<think>R</think>A\n<tool_call>f\n<arg_key>n</arg_key>\n"
+    "<arg_value>100.0</arg_value>\n</tool_call><|role_end|><role>OBSERVATION</role>\n"
+    "<tool_response>\nof c0\n</tool_response><|role_end|><role>ASSISTANT</role>\n<think>",
     "qwen3": '<think>\nR\n</think>\n\nA\n<tool_call>\n{"name": "f", "arguments": {"n":1e2}}\n'
     "</tool_call><|im_end|>\n<|im_start|>user\n<tool_response>\nof c0\n</tool_response><|im_end|>\n"
     "<|im_start|>assistant\n",
@@ -149,7 +152,7 @@ def test_folder_tells_releases_apart(render, tmp_path):
     (tmp_path / "chat_template.jinja").write_text("{{ messages }}")
     always = render("kimi_k25", reasoning_effort="none")
     assert always.stdout.endswith("<think>") and "K2.7-Code" in always.stderr
-    for model in ["deepseek_v32", "glm_moe_dsa"]:  # V3.2-Exp and GLM 5.1
+    for model in ["deepseek_v32", "glm_moe_dsa", "bailing_hybrid"]:  # V3.2-Exp, GLM 5.1, Ling 2.6
         assert "--chat-format" in render(model, code=2).stderr
 
 
@@ -192,6 +195,33 @@ def test_kimi_k2_declares_tools_in_typescript_if_it_can(render):
     recursive = declared({"properties": {"next": {"$ref": "#"}}})
     assert "interface parameters {\n  next?: parameters\n}\ntype f = (_: parameters)" in recursive
     assert declared({"properties": {"a": {"const": 1}}}).startswith('[{"function":{"name":"f",')
+
+
+def test_ling_says_in_its_first_turn_whether_to_think(render):
+    def first_turn(*system, **fields):
+        messages = [{"role": "system", "content": text} for text in system]
+        prompt = render("bailing_hybrid", *messages, QUESTION, **fields).stdout
+        return prompt.removeprefix("<role>SYSTEM</role>").partition("<|role_end|>")[0]
+
+    assert render("bailing_hybrid", reasoning_effort="none").stdout == (
+        "<role>SYSTEM</role>detailed thinking off<|role_end|><role>HUMAN</role>Q<|role_end|>"
+        "<role>ASSISTANT</role>\n<think></think>"
+    )
+    assert first_turn("S", "later") == "S\ndetailed thinking on"
+    assert first_turn("detailed thinking off") == "detailed thinking off"
+    with_tools = first_turn("S", tools=[TOOL])
+    assert with_tools.startswith("S\n# Tools\n") and f"\n{json.dumps(TOOL)}\n" in with_tools
+    assert with_tools.endswith("...\n</tool_call>\ndetailed thinking on")
+
+
+def test_ling_keeps_earlier_reasoning_unless_told_not_to(render):
+    def prompt(earlier, **fields):
+        return render("bailing_hybrid", QUESTION, earlier, QUESTION, **fields).stdout
+
+    kept = prompt(reply(reasoning="\nR\n"))
+    assert "<role>ASSISTANT</role>\n<think>R</think>A<|role_end|>" in kept
+    assert prompt(reply(content="<think>\nR\n</think>\n\nA")) == kept
+    assert prompt(reply(reasoning="R"), thinking={"clear_thinking": True}) == prompt(reply())
 
 
 def test_namespace_qualifies_a_tool(render):

@@ -11,11 +11,17 @@ namespace longskim {
 
 // Each format that can write tools, with a model type whose byte tokenizer has its markers.
 inline constexpr std::pair<const char*, const char*> kToolFormats[] = {
-    {"deepseek-v3.2", "deepseek_v32"}, {"deepseek-v4-preview", "deepseek_v4"},
-    {"deepseek-v4", "deepseek_v4"},    {"deepseek-v4.1", "deepseek_v41"},
-    {"glm-5.2", "glm_moe_dsa"},        {"kimi-k2.6", "kimi_k25"},
-    {"kimi-k2.7-code", "kimi_k25"},    {"kimi-k3", "kimi_k3"},
-    {"kimi-linear", "kimi_linear"},    {"qwen3", "qwen3"}};
+    {"deepseek-v3.2", "deepseek_v32"},
+    {"deepseek-v4-preview", "deepseek_v4"},
+    {"deepseek-v4", "deepseek_v4"},
+    {"deepseek-v4.1", "deepseek_v41"},
+    {"glm-5.2", "glm_moe_dsa"},
+    {"kimi-k2.6", "kimi_k25"},
+    {"kimi-k2.7-code", "kimi_k25"},
+    {"kimi-k3", "kimi_k3"},
+    {"kimi-linear", "kimi_linear"},
+    {"ling-3.0", "bailing_hybrid"},
+    {"qwen3", "qwen3"}};
 
 // A checkpoint's folder, without the weights.
 struct ChatModel {

@@ -1,10 +1,12 @@
 #include <algorithm>
 #include <map>
+#include <set>
 
 #include "base/config.h"
 #include "base/random.h"
 #include "text/byte_spelling.h"
 #include "text/chat_models.h"
+#include "text/grammar/reply_constraint.h"
 
 namespace longskim {
 namespace {
@@ -173,9 +175,9 @@ TEST(OutputParser, GivesARenderedReplyBackWhereverItIsSplit) {
     std::vector<Reply> replies(40);
     std::vector<std::vector<TokenId>> outputs;
     for (Reply& reply : replies) {
-      // GLM and Qwen3 trim their texts as they write them, and K3 drops blank reasoning.
-      const std::string edge =
-          name == std::string("glm-5.2") || name == std::string("qwen3") ? "." : "";
+      // GLM, Ling and Qwen3 trim their texts as they write them, and K3 drops blank reasoning.
+      const std::set<std::string_view> trimming = {"glm-5.2", "ling-3.0", "qwen3"};
+      const std::string edge = trimming.contains(name) ? "." : "";
       if (name != std::string("kimi-linear"))
         reply.reasoning = fmt::format("{0}{1}.{2}{0}", edge, maker.text(), maker.text());
       if (maker.below(4) > 0) reply.content = fmt::format("{0}{1}{0}", edge, maker.text());
@@ -276,6 +278,40 @@ TEST(OutputParser, DropsQwensLayout) {
             (Reply{"so\n\n😀", "yes\n\nno\n"}));
   EXPECT_EQ(parse("qwen3", "\n<think>\n\n</think>\n\nyes"), (Reply{"", "yes"}));
   EXPECT_EQ(parse("qwen3", "\nyes"), (Reply{"", "\nyes"}));
+}
+
+TEST(OutputParser, DropsLingsLayout) {
+  EXPECT_EQ(parse("bailing_hybrid", "so\n\nthen\n</think>\n\nyes\n"),
+            (Reply{"so\n\nthen", "yes\n"}));
+  // As its instructions show a call, with more newlines than its template writes.
+  EXPECT_EQ(
+      parse("bailing_hybrid",
+            "R</think>A\n<tool_call>f\n<arg_key>text</arg_key>\n<arg_value>\n1\n</arg_value>\n"
+            "<arg_key>n</arg_key>\n<arg_value>1</arg_value>\n</tool_call>\n"
+            "<tool_call>f\n</tool_call>"),
+      (Reply{"R", "A", {R"(f {"text": "\n1\n", "n": 1})", "f {}"}}));
+}
+
+TEST(ReplyConstraint, HoldsLingToTheCallThatItsFormatWrites) {
+  const ChatModel model("bailing_hybrid");
+  const Tokenizer tokenizer = model.tokenizer();
+  const auto format = model.format();
+  Chat chat = read_chat(kRequest);
+  chat.tool_choice = ToolChoice::kRequired;
+  const auto allows = [&](std::string_view output) {
+    std::vector<std::string> warnings;
+    const auto constraint =
+        constrain_reply(*format, tokenizer, chat, format->stop_tokens(tokenizer), {}, warnings);
+    for (const TokenId id : script(tokenizer, output)) {
+      if (!constraint->allows(id)) return false;
+      constraint->accept(id);
+    }
+    return constraint->allows(kByteTokenizerEndOfTurn);
+  };
+  const std::string call = "R</think><tool_call>f\n<arg_key>word</arg_key>\n<arg_value>";
+  EXPECT_TRUE(allows(call + "2</arg_value>\n</tool_call>"));
+  EXPECT_FALSE(allows(call + "3</arg_value>\n</tool_call>"));
+  EXPECT_FALSE(allows("R</think>A"));
 }
 
 TEST(OutputParser, FindsSmolLm2sListOfCallsInOrdinaryText) {

@@ -12,12 +12,10 @@
 namespace longskim {
 namespace {
 
-constexpr std::array kFamilies = {&kDeepSeekV32Chat, &kDeepSeekV4PreviewChat,
-                                  &kDeepSeekV4Chat,  &kDeepSeekV41Chat,
-                                  &kGlm52Chat,       &kKimiK26Chat,
-                                  &kKimiK27CodeChat, &kKimiK3Chat,
-                                  &kKimiLinearChat,  &kQwen3Chat,
-                                  &kSmolLm2Chat,     &kRawChat};
+constexpr std::array kFamilies = {
+    &kDeepSeekV32Chat, &kDeepSeekV4PreviewChat, &kDeepSeekV4Chat, &kDeepSeekV41Chat, &kGlm52Chat,
+    &kKimiK26Chat,     &kKimiK27CodeChat,       &kKimiK3Chat,     &kKimiLinearChat,  &kLing3Chat,
+    &kQwen3Chat,       &kSmolLm2Chat,           &kRawChat};
 constexpr int64_t kMaxTemplateBytes = 1 << 20;
 
 std::string read_chat_template(const std::filesystem::path& folder) {

@@ -37,4 +37,9 @@ inline std::string_view without_leading_newlines(std::string_view text) {
   return text;
 }
 
+inline std::string_view without_outer_newlines(std::string_view text) {
+  while (text.ends_with('\n')) text.remove_suffix(1);
+  return without_leading_newlines(text);
+}
+
 }  // namespace longskim

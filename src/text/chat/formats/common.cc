@@ -14,6 +14,11 @@ JsonValue wrapped(std::string_view arguments) {
   return object;
 }
 
+std::string_view after_last(std::string_view marker, std::string_view text) {
+  const size_t at = text.rfind(marker);
+  return at == std::string_view::npos ? text : text.substr(at + marker.size());
+}
+
 }  // namespace
 
 size_t after_last_question(const std::vector<Message>& messages) {
@@ -49,6 +54,27 @@ std::string compact_declarations(const std::vector<const Tool*>& tools) {
   JsonValue list{JsonValue::Kind::kArray};
   for (const Tool* tool : tools) list.items.push_back(tool->declaration.sorted());
   return list.dump_compact();
+}
+
+bool extract_inline_reasoning(std::string& content, std::string& reasoning) {
+  const size_t end = content.find("</think>");
+  if (end == std::string::npos) return false;
+  reasoning = after_last("<think>", std::string_view(content).substr(0, end));
+  content = std::string(after_last("</think>", content));
+  return true;
+}
+
+ReplySyntax keyed_call_syntax(const Chat& chat) {
+  ReplySyntax syntax{.tokens = {{"</think>", Cue::kCloseReasoning}},
+                     .call_style = CallStyle::kNameFirst};
+  if (!chat.involves_tools()) return syntax;  // so <tool_call> is a word in the answer
+  syntax.tokens.insert(syntax.tokens.end(), {{"<tool_call>", Cue::kOpenCall},
+                                             {"</tool_call>", Cue::kCloseCall},
+                                             {"<arg_key>", Cue::kOpenKey},
+                                             {"</arg_key>", Cue::kCloseKey},
+                                             {"<arg_value>", Cue::kOpenValue},
+                                             {"</arg_value>", Cue::kCloseValue}});
+  return syntax;
 }
 
 std::unique_ptr<OutputParser> make_parser(const ReplySyntax& syntax, const Chat& chat,

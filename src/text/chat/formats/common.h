@@ -26,6 +26,17 @@ JsonValue mended_argument_object(std::string_view arguments, Prompt& prompt);
 // All declarations as one JSON list without spaces, with sorted keys.
 std::string compact_declarations(const std::vector<const Tool*>& tools);
 
+// A client that has no field for reasoning sends it back inside the content, up to a </think>.
+// Moves it out of there, and returns whether there was any such marker.
+bool extract_inline_reasoning(std::string& content, std::string& reasoning);
+
+// GLM's markers for a call, which Ling took over: a name, and then keys with untyped values.
+inline constexpr std::string_view kKeyedCallControls[] = {
+    "<tool_call>", "</tool_call>", "<arg_key>", "</arg_key>", "<arg_value>", "</arg_value>"};
+
+// Of a reply with such calls, whose reasoning ends with </think>.
+ReplySyntax keyed_call_syntax(const Chat& chat);
+
 // A parser for a format whose prompt opens the reasoning if the model `thinks`.
 std::unique_ptr<OutputParser> make_parser(const ReplySyntax& syntax, const Chat& chat,
                                           const Tokenizer& tokenizer, bool thinks);

@@ -45,6 +45,7 @@ extern const ChatFamily kKimiK26Chat;
 extern const ChatFamily kKimiK27CodeChat;
 extern const ChatFamily kKimiK3Chat;
 extern const ChatFamily kKimiLinearChat;
+extern const ChatFamily kLing3Chat;
 extern const ChatFamily kQwen3Chat;
 extern const ChatFamily kRawChat;
 extern const ChatFamily kSmolLm2Chat;

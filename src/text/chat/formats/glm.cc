@@ -12,8 +12,6 @@ constexpr std::string_view kModel = "GLM 5.2";
 constexpr std::string_view kSystem = "<|system|>";
 constexpr std::string_view kUser = "<|user|>";
 constexpr std::string_view kObservation = "<|observation|>";
-constexpr std::string_view kCallControls[] = {"<tool_call>", "</tool_call>", "<arg_key>",
-                                              "</arg_key>",  "<arg_value>",  "</arg_value>"};
 
 // Z.ai's words, which the model was trained to see.
 constexpr std::string_view kToolsHead = R"(
@@ -48,7 +46,7 @@ void write_tools(const std::vector<const Tool*>& tools, Prompt& prompt) {
     function.erase("strict");
     prompt.text(function.dump()).text("\n");
   }
-  prompt.markup(kToolsTail, kCallControls);
+  prompt.markup(kToolsTail, kKeyedCallControls);
 }
 
 void write_call(const ToolCall& call, Prompt& prompt) {
@@ -60,22 +58,12 @@ void write_call(const ToolCall& call, Prompt& prompt) {
   prompt.control("</tool_call>");
 }
 
-std::string_view after_last(std::string_view marker, std::string_view text) {
-  const size_t at = text.rfind(marker);
-  return at == std::string_view::npos ? text : text.substr(at + marker.size());
-}
-
 void open_reply(Prompt& prompt) { prompt.control("<|assistant|>").control("<think>"); }
 
-// A client that has no field for reasoning sends it back inside the content.
 void write_reply(const Message& reply, bool shows_reasoning, Prompt& prompt) {
-  const std::string whole = reply.content.joined();
-  std::string_view content = whole;
+  std::string content = reply.content.joined();
   std::string reasoning = reply.reasoning.value_or("");
-  if (const size_t end = whole.find("</think>"); !reply.reasoning && end != std::string::npos) {
-    reasoning = after_last("<think>", content.substr(0, end));
-    content = after_last("</think>", content);
-  }
+  if (!reply.reasoning) extract_inline_reasoning(content, reasoning);
   open_reply(prompt);
   if (shows_reasoning) prompt.text(reasoning);
   prompt.control("</think>").text(trimmed(content));
@@ -123,17 +111,7 @@ class GlmFormat : public ChatFormat {
 
   std::unique_ptr<OutputParser> parser(const Chat& chat,
                                        const Tokenizer& tokenizer) const override {
-    ReplySyntax syntax{.tokens = {{"</think>", Cue::kCloseReasoning}},
-                       .call_style = CallStyle::kNameFirst};
-    if (chat.involves_tools()) {  // or else <tool_call> is a word in the answer
-      syntax.tokens.insert(syntax.tokens.end(), {{"<tool_call>", Cue::kOpenCall},
-                                                 {"</tool_call>", Cue::kCloseCall},
-                                                 {"<arg_key>", Cue::kOpenKey},
-                                                 {"</arg_key>", Cue::kCloseKey},
-                                                 {"<arg_value>", Cue::kOpenValue},
-                                                 {"</arg_value>", Cue::kCloseValue}});
-    }
-    return make_parser(syntax, chat, tokenizer, chat.wants_thinking());
+    return make_parser(keyed_call_syntax(chat), chat, tokenizer, chat.wants_thinking());
   }
 };
 

@@ -42,8 +42,7 @@ size_t write_tools(const Chat& chat, Prompt& prompt) {
 }
 
 void write_reasoning(std::string_view reasoning, Prompt& prompt) {
-  reasoning = without_leading_newlines(reasoning);
-  while (reasoning.ends_with('\n')) reasoning.remove_suffix(1);
+  reasoning = without_outer_newlines(reasoning);
   prompt.control("<think>").text("\n").text(reasoning).text("\n").control("</think>").text("\n\n");
 }
 
