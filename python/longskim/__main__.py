@@ -8,7 +8,7 @@ from pathlib import Path
 
 def main() -> None:
     signal.signal(signal.SIGPIPE, signal.SIG_DFL)  # Python ignores it, and exec would keep that
-    program = Path(__file__).with_name("longskim")
+    program = str(Path(__file__).with_name("longskim"))
     os.execv(program, [program, *sys.argv[1:]])
 
 

@@ -44,9 +44,9 @@ ProgressBar::~ProgressBar() {
 }
 
 std::string ProgressBar::amount(double value) const {
-  return unit_ == Unit::kBytes
-             ? format_bytes(static_cast<int64_t>(value))
-             : fmt::format("{:.0f} {}", value, unit_ == Unit::kTokens ? "tokens" : "requests");
+  return unit_ == Unit::kBytes ? format_bytes(static_cast<int64_t>(value))
+                               : fmt::format("{:.{}f} {}", value, value < 1 ? 2 : 0,
+                                             unit_ == Unit::kTokens ? "tokens" : "requests");
 }
 
 void ProgressBar::update(int64_t done) {

@@ -75,6 +75,7 @@ def test_a_reply_keeps_its_model(module):
 def test_ctrl_c_stops_a_long_call_while_other_threads_run(model, call):
     text = "A long prompt. " * 13_000  # minutes of work
     ids = model.tokenize(text)
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job starts with none
     timer = threading.Timer(0.5, os.kill, [os.getpid(), signal.SIGINT])  # which needs the GIL
     timer.start()
     with pytest.raises(KeyboardInterrupt):

@@ -18,7 +18,11 @@ def test_it_rounds_as_torch_casts():
     assert torch.equal(formats.round_float(x.double(), 3, -6), x.to(torch.float8_e4m3fn).double())
 
 
-@pytest.mark.parametrize("preset", PRESETS)
+# The engine's tests fail on a stale golden too, though they do not say that it is stale.
+@pytest.mark.parametrize(
+    "preset",
+    [pytest.param(name, marks=() if name == "qwen3" else pytest.mark.slow) for name in PRESETS],
+)
 def test_the_golden_is_current(preset, longskim, tmp_path):
     longskim("synth", preset, "--out", tmp_path)
     checkpoint, committed = Checkpoint(tmp_path), load_file(GOLDENS / f"{preset}.safetensors")

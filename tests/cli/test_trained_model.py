@@ -46,7 +46,11 @@ def test_token_ids_equal_the_librarys(folder, ids, longskim):
 
 @pytest.mark.parametrize(
     ("precision", "weights", "limit"),
-    [("exact", "none", 1e-6), ("fast", "none", 2e-3), ("fast", "int8", 2e-2)],
+    [
+        pytest.param("exact", "none", 1e-6, marks=pytest.mark.slow),
+        ("fast", "none", 2e-3),
+        pytest.param("fast", "int8", 1e-2, marks=pytest.mark.slow),
+    ],
 )
 def test_mean_divergence_from_transformers(
     precision, weights, limit, folder, ids, expected, logits, capsys

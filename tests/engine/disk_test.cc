@@ -214,7 +214,7 @@ TEST_F(StreamedRequests, FailWhenAShardShrinks) {
       fs::resize_file(shard_, size);
       expect_failure(scheduler, "shrank");
       fs::resize_file(shard_, whole.size());
-      expect_failure(scheduler, "changed");
+      expect_failure(scheduler, "while in use");  // a read ahead may still tell of the cut
       write_file(shard_, whole);
     }
   }

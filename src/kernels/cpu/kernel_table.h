@@ -14,6 +14,9 @@ namespace longskim::cpu {
 inline constexpr int64_t kMaxLanes = 16;  // float32 values in the widest vector
 inline constexpr int64_t kSegment = 128;  // keys that attention takes in at a time
 inline constexpr int64_t kKeyTile = 128;  // index keys that are scored at a time
+// For each block of an int8 product's input. Runs of four columns take them in turn, as the lanes
+// of any vector do, so the finer scales cost nothing.
+inline constexpr int64_t kInt8InputScales = 4;
 inline constexpr int kReadPatterns = 8;
 inline constexpr int64_t kPanelBytes = 16 << 10;  // scratch for MatmulKernel::multiply
 inline constexpr int64_t kPackedUnit =

@@ -1,3 +1,4 @@
+#include "kernels/cpu/kernel_table.h"
 #include "kernels/reference/reference.h"
 
 namespace longskim::reference {
@@ -5,17 +6,29 @@ namespace {
 
 using host::row_of;
 
-// In `fast`, the input of a 4-bit or int8 matrix is rounded to int8, with a scale for each block.
+// To int8, with one scale for the columns of each block that `scale_of` gives the same number.
+template <class ScaleOf>
+void round_input(std::vector<float>& x, int64_t block, int64_t scales, const ScaleOf& scale_of) {
+  for (int64_t first = 0; first < std::ssize(x); first += block) {
+    const int64_t end = std::min(first + block, std::ssize(x));
+    std::vector<std::vector<float>> groups(scales);
+    for (int64_t i = first; i < end; ++i) groups[scale_of(i)].push_back(x[i]);
+    std::vector<Quantizer> quantizers;
+    quantizers.reserve(scales);
+    for (const auto& group : groups) quantizers.emplace_back(group.data(), std::ssize(group), 127);
+    for (int64_t i = first; i < end; ++i) x[i] = quantizers[scale_of(i)].rounded(x[i]);
+  }
+}
+
+// In `fast`, the input of a 4-bit or int8 matrix is rounded.
 void multiply(const StoredMatrix& weight, int64_t first_row, int64_t rows, const float* input,
               bool fast, float* out) {
   std::vector<float> x(input, input + weight.cols);
-  if (fast && (has_four_bits(weight.storage) || weight.storage == Storage::kInt8)) {
-    const int64_t block = weight.storage == Storage::kInt8 ? kInt8Block : kFp4Block;
-    for (int64_t first = 0; first < weight.cols; first += block) {
-      const int64_t count = std::min(block, weight.cols - first);
-      const Quantizer quantizer(&x[first], count, 127);
-      for (int64_t i = first; i < first + count; ++i) x[i] = quantizer.rounded(x[i]);
-    }
+  if (fast && has_four_bits(weight.storage)) {
+    round_input(x, kFp4Block, 1, [](int64_t /*col*/) { return 0; });
+  } else if (fast && weight.storage == Storage::kInt8) {
+    round_input(x, kInt8Block, cpu::kInt8InputScales,
+                [](int64_t col) { return col / 4 % cpu::kInt8InputScales; });
   }
   for (int64_t row = 0; row < rows; ++row) {
     double sum = 0;

@@ -67,19 +67,6 @@ LONGSKIM_INLINE F32 widen_nibbles(Sixteen table, const uint8_t* pairs) {
   return to_float((I32(look_up(table, Bytes(codes))) & 255) - kFp4Bias);
 }
 
-// Rounds kCount values to whole multiples, up to ±127, of the scale that it returns.
-template <int64_t kCount>
-LONGSKIM_INLINE float round_block(const float* x, void* codes) {
-  F32 largest{};
-  for (int64_t i = 0; i < kCount; i += kLanes) largest = max(largest, abs(load(x + i)));
-  const float scale = largest_lane(largest) / 127;
-  const float inverse = scale > 0x1p-126F ? 1 / scale : 0;
-  for (int64_t i = 0; i < kCount; i += kLanes) {
-    store(static_cast<int32_t*>(codes) + i, round_to_int(load(x + i) * inverse));
-  }
-  return scale;
-}
-
 // 4-bit weights times inputs rounded to int8 in blocks. A lane covers eight neighbouring columns,
 // so four lanes share a block and its two scales.
 struct Fp4Dot {
@@ -100,7 +87,16 @@ struct Fp4Dot {
     int32_t codes[kStep];
     float scales[kLanes];
     for (int64_t first = 0; first < kStep; first += kFp4Block) {
-      store(scales + first / 8, Four{} + round_block<kFp4Block>(x + first, codes + first) / 2);
+      F32 largest{};
+      for (int64_t i = first; i < first + kFp4Block; i += kLanes) {
+        largest = max(largest, abs(load(x + i)));
+      }
+      const float scale = largest_lane(largest) / 127;
+      const float inverse = scale > 0x1p-126F ? 1 / scale : 0;
+      for (int64_t i = first; i < first + kFp4Block; i += kLanes) {
+        store(codes + i, round_to_int(load(x + i) * inverse));
+      }
+      store(scales + first / 8, Four{} + scale / 2);
     }
     uint8_t even[kBytes];
     uint8_t odd[kBytes];
@@ -119,7 +115,8 @@ struct Fp4Dot {
   }
 };
 
-// Int8 weights times inputs rounded to int8, a block of each to a step.
+// Int8 weights times inputs rounded to int8, a block of each to a step. A lane sums runs of
+// four columns that share an input scale.
 struct Int8Dot {
   static constexpr int64_t kStep = kInt8Block;
   static constexpr int kTokens = kTileTokens * 2 / 3;
@@ -136,10 +133,26 @@ struct Int8Dot {
   };
 
   static LONGSKIM_INLINE Input pack(const float* x) {
-    I32 codes[kVectors][4];
-    Input input{.scale = splat(round_block<kStep>(x, codes))};
+    constexpr int64_t kTurn = 4 * kInt8InputScales;  // columns after which the scales repeat
+    float sizes[kTurn] = {};
+    for (int64_t i = 0; i < kStep; i += kLanes) {
+      store(sizes + i % kTurn, max(load(sizes + i % kTurn), abs(load(x + i))));
+    }
+    float scales[kLanes], inverses[kTurn];
+    for (int64_t i = 0; i < kInt8InputScales; ++i) {
+      float largest = 0;
+      for (int64_t j = 4 * i; j < 4 * i + 4; ++j) largest = largest > sizes[j] ? largest : sizes[j];
+      const float scale = largest / 127;
+      for (int64_t lane = i; lane < kLanes; lane += kInt8InputScales) scales[lane] = scale;
+      store(inverses + 4 * i, Four{} + (scale > 0x1p-126F ? 1 / scale : 0));
+    }
+    Input input{.scale = load(scales)};
     for (int i = 0; i < kVectors; ++i) {
-      input.codes[i] = narrow_to_bytes(codes[i]);
+      I32 codes[4];
+      for (int64_t j = 0, col = i * kBytes; j < 4; ++j, col += kLanes) {
+        codes[j] = round_to_int(load(x + col) * load(inverses + col % kTurn));
+      }
+      input.codes[i] = narrow_to_bytes(codes);
       input.unbias -= dot_signed_bytes(I32{}, Bytes{}, input.codes[i]);
     }
     return input;
