@@ -6,16 +6,18 @@ cd "$(dirname "$0")/.."
 scripts/install-packages.sh arm
 gtest=/usr/src/googletest/googletest
 mkdir -p build/neon
-# The real machine.cc needs an Arm build of hwloc, and the kernels want only this hint from it.
+# The real ones need an Arm build of hwloc, and the kernels want only these hints from them.
 cat >build/neon/machine.cc <<'END'
 #include "base/machine.h"
+#include "base/thread_seats.h"
+void longskim::take_seat(int, int) {}
 void longskim::prefer_huge_pages(const void*, int64_t) {}
 END
 
 make -s -j "${JOBS:-$(nproc)}" -f - sources="$(
   echo $gtest/src/gtest{-all,_main}.cc build/neon/machine.cc tests/kernels/*.cc \
-    src/base/{budget,check,stored_matrix,thread_pool,units}.cc src/kernels/{,reference/,cpu/,gpu/}*.cc \
-    src/kernels/cpu/simd/neon.cc
+    src/base/{budget,check,stored_matrix,thread_pool,units}.cc src/kernels/{reference,cpu,gpu}/*.cc \
+    src/kernels/{backend,host_backend,op_handles}.cc src/kernels/cpu/simd/neon.cc
 )" <<END
 objects := \$(sources:%=build/neon/%.o)
 build/neon/kernels_test: \$(objects)

@@ -31,7 +31,7 @@ class ChatStream {
 
   GrowingMessage message;
   std::string finish_reason, fingerprint;
-  Json usage;
+  Json usage = Json::value_t::null;  // until the stream reports it
 
   // Seconds from the stream's creation. A tool call counts as an answer.
   std::optional<double> first_reasoning, first_answer;

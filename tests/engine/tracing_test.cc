@@ -16,7 +16,7 @@ constexpr int64_t kTracedSteps = 6;
 
 struct TracedRun {
   std::vector<float> logits;
-  Json findings;
+  Json findings = Json::object();
   std::vector<Json> lines;
 };
 
