@@ -7,10 +7,11 @@ CMAKE_FLAGS ?= -DLONGSKIM_WERROR=OFF
 RELEASE_FLAGS ?= -DCMAKE_UNITY_BUILD=OFF -ULONGSKIM_CUDA_ARCHITECTURES
 JOBS ?= $(shell nproc)
 # Left to `make check-all`: whole models on the reference kernels, full-size tables, and most
-# same-bits and emulated cases.
+# same-bits, cache, tracing and emulated cases.
 SLOW_UNDER_SANITIZERS := Golden.*_reference|^Presets[.]|ModelsInDepth|OnAmpere|$\
   ReadBySeveralThreads|TenTurns.*(_0|v4_pro|v3_2|kimi_k2|kimi_k3_4|llama)|$\
-  SameBits.*(_exact|avx512|v4_pro|v3_2|kimi_k2|kimi_k3_[an]|kimi_linear|llama)
+  AnEditRecomputes|Caching.*qwen3|Tracing.*(v4_|glm)|LongestResident|$\
+  SameBits.*(_exact|avx512|deepseek_v[34]_[2fp]|kimi_k2|kimi_k3_[an]|kimi_linear|llama|qwen3|glm)
 SANITIZED_COMMANDS := $(foreach name,bad_checkpoints run serve,tests/cli/test_$(name).py)
 PYTHON := .venv/bin/python
 
