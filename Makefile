@@ -13,10 +13,13 @@ SLOW_UNDER_SANITIZERS := Golden.*_reference|^Presets[.]|ModelsInDepth|OnAmpere|$
   AnEditRecomputes|Caching.*qwen3|Tracing.*(v4_|glm)|LongestResident|$\
   SameBits.*(_exact|avx512|deepseek_v[34]_[2fp]|kimi_k2|kimi_k3_[an]|kimi_linear|llama|qwen3|glm)
 SANITIZED_COMMANDS := $(foreach name,bad_checkpoints run serve,tests/cli/test_$(name).py)
+FUZZ_TARGETS ?= $(notdir $(wildcard tests/fuzz/corpus/*))
+FUZZ_SECONDS ?= 600
 PYTHON := .venv/bin/python
 
 .PHONY: all demo programs test lint format sanitize check-all clean configure venv oracles linters
 .PHONY: benchmarks wheel mpi browser gpu-programs gpu-check slow-tests slow-sanitize races
+.PHONY: fuzz soak
 
 all: configure
 	cmake --build --preset release -j $(JOBS) --target longskim
@@ -82,6 +85,12 @@ races:
 	build/threads/tests/kernels_test --gtest_brief=1
 	build/threads/tests/engine_test --gtest_brief=1 --gtest_filter='*SeveralThreads*'
 	$(PYTHON) -m pytest tests/cli/test_serve.py --build=build/threads -m "not heavy"
+
+fuzz: configure
+	scripts/install-packages.sh fuzz
+	cmake --preset fuzz
+	cmake --build --preset fuzz -j $(JOBS) --target fuzzer
+	printf '%s\n' $(FUZZ_TARGETS) | xargs -P $(JOBS) -I {} scripts/fuzz.sh {} $(FUZZ_SECONDS)
 
 # For a machine with no compiler, copy this checkout there with build/gpu-check in it.
 gpu-programs: benchmarks

@@ -9,9 +9,10 @@ case "${1:-}" in
   python) packages=(python3-dev python3-venv git) ;;
   mpi) packages=(libopenmpi-dev openmpi-bin iproute2) ;;
   lint) packages=(clang-format-14 clang-tidy-14) ;;
+  fuzz) packages=(clang-14 libclang-rt-14-dev llvm-14) ;;
   browser) packages=(chromium chromium-driver) ;;
   arm) packages=(g++-aarch64-linux-gnu qemu-user googletest libfmt-dev) ;;
-  *) echo "usage: $0 build|python|mpi|lint|browser|arm" >&2; exit 2 ;;
+  *) echo "usage: $0 build|python|mpi|lint|fuzz|browser|arm" >&2; exit 2 ;;
 esac
 
 if ! command -v apt-get >/dev/null; then

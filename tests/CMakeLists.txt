@@ -26,6 +26,7 @@ target_link_libraries(kernels_test PRIVATE test_rig)
 target_link_libraries(engine_test PRIVATE longskim_analysis)  # for synthetic checkpoints
 add_executable(scripted_server server/scripted_server.cc)
 target_link_libraries(scripted_server PRIVATE longskim_server)
+add_subdirectory(fuzz)
 if(LONGSKIM_EMULATOR)
   add_subdirectory(cuda)
   add_subdirectory(cuda/emulator)

@@ -36,6 +36,22 @@ struct ChatModel {
   TempFolder folder;
 };
 
+// The control tokens that `output` spells become ids, unless a backslash comes first.
+inline std::vector<TokenId> script(const Tokenizer& tokenizer, std::string_view output) {
+  std::vector<TokenId> ids;
+  while (!output.empty()) {
+    const bool is_spelled = output.front() == '\\' && output.size() > 1;
+    output.remove_prefix(is_spelled);
+    TokenId next = static_cast<uint8_t>(output.front());
+    for (TokenId id = kByteTokenizerEndOfTurn; id < tokenizer.size() && !is_spelled; ++id) {
+      if (output.starts_with(tokenizer.bytes(id))) next = id;
+    }
+    ids.push_back(next);
+    output.remove_prefix(tokenizer.bytes(next).size());
+  }
+  return ids;
+}
+
 inline Chat read_chat(std::string_view request) {
   return read_chat_request(JsonValue::parse(request, "request")).chat;
 }

@@ -58,22 +58,6 @@ Reply parse(OutputParser& parser, const std::vector<TokenId>& ids) {
   return reply;
 }
 
-// The control tokens that `output` spells become ids, unless a backslash comes first.
-std::vector<TokenId> script(const Tokenizer& tokenizer, std::string_view output) {
-  std::vector<TokenId> ids;
-  while (!output.empty()) {
-    const bool is_spelled = output.front() == '\\';
-    output.remove_prefix(is_spelled);
-    TokenId next = static_cast<uint8_t>(output.front());
-    for (TokenId id = kByteTokenizerEndOfTurn; id < tokenizer.size() && !is_spelled; ++id) {
-      if (output.starts_with(tokenizer.bytes(id))) next = id;
-    }
-    ids.push_back(next);
-    output.remove_prefix(tokenizer.bytes(next).size());
-  }
-  return ids;
-}
-
 Reply parse(const char* model_type, std::string_view output,
             const Chat& chat = read_chat(kRequest)) {
   const ChatModel model(model_type);
