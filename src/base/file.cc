@@ -15,6 +15,7 @@
 #include "base/error.h"
 #include "base/interrupt.h"
 #include "base/machine.h"
+#include "base/platform.h"
 #include "base/together.h"
 #include "base/units.h"
 
@@ -48,7 +49,7 @@ void File::write_at(int64_t offset, std::string_view bytes) const {
   }
 }
 
-void File::bypass_cache() const { fcntl(descriptor_, F_SETFL, O_DIRECT); }
+bool File::bypass_cache() const { return platform::bypass_cache(descriptor_); }
 
 void File::read_in_blocks(const std::function<void(std::string_view)>& consume) const {
   constexpr int64_t kBlockBytes = 4 << 20;
@@ -81,8 +82,8 @@ void File::read_in_blocks(const std::function<void(std::string_view)>& consume) 
 }
 
 void File::settle() const {
-  if (fdatasync(descriptor_) != 0) fail("write");
-  posix_fadvise(descriptor_, 0, 0, POSIX_FADV_DONTNEED);
+  if (!platform::write_through(descriptor_)) fail("write");
+  platform::drop_cached_pages(descriptor_);
 }
 
 std::string read_file(const std::filesystem::path& path, int64_t max_bytes) {

@@ -25,9 +25,9 @@ class File {
   int64_t size() const;
   void write_at(int64_t offset, std::string_view bytes) const;
 
-  // From here on, reads go past the system's cache where the file system allows. That is faster
-  // than filling the cache, and pushes no weights out of it. They must be in whole, aligned pages.
-  void bypass_cache() const;
+  // From here on, reads go past the system's cache. That is faster than filling it, and pushes no
+  // weights out. They must be in whole, aligned pages. False if the file system does not allow it.
+  bool bypass_cache() const;
 
   // Gives `consume` the whole file in order. Several threads read ahead, and call it in turn.
   void read_in_blocks(const std::function<void(std::string_view)>& consume) const;

@@ -1,16 +1,14 @@
 #include "base/machine.h"
 
 #include <hwloc.h>
-#include <sys/mman.h>
 #include <unistd.h>
 
 #include <algorithm>
-#include <filesystem>
-#include <fstream>
-#include <vector>
+#include <sstream>
 
 #include "base/arithmetic.h"
 #include "base/error.h"
+#include "base/platform.h"
 
 namespace longskim {
 namespace {
@@ -28,20 +26,6 @@ hwloc_topology* load_topology() {
   return topology;
 }
 
-// Opens `file` in the process's control group, and in each group above it.
-std::vector<std::ifstream> control_group_files(const char* file) {
-  std::filesystem::path group;
-  std::ifstream groups("/proc/self/cgroup");
-  for (std::string line; std::getline(groups, line);) {
-    if (line.starts_with("0::/")) group = line.substr(4);
-  }
-  std::vector<std::ifstream> files;
-  for (;; group = group.parent_path()) {
-    files.emplace_back("/sys/fs/cgroup" / group / file);
-    if (group.empty()) return files;
-  }
-}
-
 }  // namespace
 
 hwloc_topology* allowed_topology() {
@@ -49,22 +33,24 @@ hwloc_topology* allowed_topology() {
   return topology;
 }
 
-// In both of these, "max" or a missing file fails the read.
+// In both of these, "max" fails the read.
 int usable_cores() {
   const int depth = hwloc_get_type_or_below_depth(allowed_topology(), HWLOC_OBJ_CORE);
   int64_t cores = std::max<int>(1, hwloc_get_nbobjs_by_depth(allowed_topology(), depth));
-  for (std::ifstream& file : control_group_files("cpu.max")) {
+  for (const std::string& setting : platform::control_group_settings("cpu.max")) {
     int64_t quota = 0;
     int64_t period = 0;
-    if (file >> quota >> period) cores = std::min(cores, ceil_div(quota, period));
+    if (std::istringstream(setting) >> quota >> period) {
+      cores = std::min(cores, ceil_div(quota, period));
+    }
   }
   return static_cast<int>(cores);
 }
 
 int64_t usable_memory() {
   int64_t bytes = sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGE_SIZE);
-  for (std::ifstream& file : control_group_files("memory.max")) {
-    if (int64_t limit = 0; file >> limit) bytes = std::min(bytes, limit);
+  for (const std::string& setting : platform::control_group_settings("memory.max")) {
+    if (int64_t limit = 0; std::istringstream(setting) >> limit) bytes = std::min(bytes, limit);
   }
   return bytes;
 }
@@ -84,7 +70,9 @@ void prefer_huge_pages(const void* start, int64_t bytes) {
   const auto address = reinterpret_cast<int64_t>(start);
   const int64_t begin = round_up(address, kHugePageBytes);
   const int64_t end = (address + bytes) / kHugePageBytes * kHugePageBytes;
-  if (begin < end) madvise(reinterpret_cast<void*>(begin), end - begin, MADV_HUGEPAGE);
+  if (begin >= end) return;
+  platform::advise({reinterpret_cast<const std::byte*>(begin), static_cast<size_t>(end - begin)},
+                   platform::PageUse::kStreamed);
 }
 
 }  // namespace longskim

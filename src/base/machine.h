@@ -1,4 +1,4 @@
-// What this machine offers the process. Calls that only Linux has stay in machine.cc.
+// What this machine offers the process.
 #pragma once
 
 #include <cstdint>

@@ -1,11 +1,11 @@
 #include "base/mapping_guard.h"
 
-#include <sys/mman.h>
-
 #include <atomic>
 #include <csignal>
 #include <cstdint>
 #include <mutex>
+
+#include "base/platform.h"
 
 namespace longskim {
 
@@ -29,8 +29,7 @@ void on_bus_error(int number, siginfo_t* fault, void* /*context*/) {
   for (GuardedRange* range = guarded_ranges; range; range = range->next) {
     if (fault->si_code <= 0 || address - range->start >= range->bytes) continue;
     range->has_failed = true;
-    if (mmap(reinterpret_cast<void*>(range->start.load()), range->bytes, PROT_READ | PROT_WRITE,
-             MAP_FIXED | MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0) != MAP_FAILED) {
+    if (platform::replace_with_zeros(reinterpret_cast<void*>(range->start.load()), range->bytes)) {
       return;
     }
   }

@@ -1,7 +1,6 @@
 #include "base/watched_file.h"
 
 #include <fcntl.h>
-#include <sys/mman.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -9,18 +8,22 @@
 #include <cerrno>
 #include <system_error>
 
+#include "base/platform.h"
+
 namespace longskim {
 
 WatchedFile::WatchedFile(const std::filesystem::path& path)
-    : mapping_(path), guard_(bytes()), file_(path, O_RDONLY), written_at_(time_of_last_write()) {
-  file_.bypass_cache();
-  is_direct_ = (fcntl(file_.descriptor(), F_GETFL) & O_DIRECT) != 0;
-}
+    : mapping_(path),
+      guard_(bytes()),
+      file_(path, O_RDONLY),
+      written_at_(time_of_last_write()),
+      is_direct_(file_.bypass_cache()) {}
 
 int64_t WatchedFile::time_of_last_write() const {
   struct stat status {};
   if (fstat(file_.descriptor(), &status) != 0) file_.fail("examine");
-  return status.st_mtim.tv_sec * 1'000'000'000 + status.st_mtim.tv_nsec;
+  const timespec time = platform::time_of_write(status);
+  return time.tv_sec * 1'000'000'000 + time.tv_nsec;
 }
 
 // The size is looked at even if no page has failed: the rest of a page that was cut reads as zeros.
@@ -46,7 +49,7 @@ void WatchedFile::read(int64_t offset, std::span<std::byte> target) const {
   for (int64_t done = 0; done < wanted;) {
     const ssize_t count =
         pread(file_.descriptor(), target.data() + done, target.size() - done, offset + done);
-    const int cause = count < 0 ? errno : ENODATA;
+    const int cause = count < 0 ? errno : EIO;
     if (count > 0) {
       done += count;
     } else if (cause != EINTR) {
@@ -55,22 +58,17 @@ void WatchedFile::read(int64_t offset, std::span<std::byte> target) const {
                         std::generic_category().message(cause));
     }
   }
-  if (!is_direct_) {
-    posix_fadvise(file_.descriptor(), offset, std::ssize(target), POSIX_FADV_DONTNEED);
-  }
+  if (!is_direct_) platform::drop_cached_pages(file_.descriptor(), offset, std::ssize(target));
 }
 
 void WatchedFile::expect_scattered_reads(std::span<const std::byte> part) {
-  const auto address = reinterpret_cast<uintptr_t>(part.data());
-  const uintptr_t before = address % sysconf(_SC_PAGESIZE);
-  for (const int advice : {MADV_NOHUGEPAGE, MADV_RANDOM}) {
-    madvise(reinterpret_cast<void*>(address - before), before + part.size(), advice);
-  }
+  const size_t before = reinterpret_cast<uintptr_t>(part.data()) % sysconf(_SC_PAGESIZE);
+  platform::advise({part.data() - before, before + part.size()}, platform::PageUse::kScattered);
 }
 
 void WatchedFile::forget_pages() const {
-  madvise(const_cast<std::byte*>(bytes().data()), bytes().size(), MADV_DONTNEED);
-  posix_fadvise(file_.descriptor(), 0, 0, POSIX_FADV_DONTNEED);
+  platform::advise(bytes(), platform::PageUse::kFinished);
+  platform::drop_cached_pages(file_.descriptor());
 }
 
 }  // namespace longskim

@@ -45,7 +45,7 @@ class WatchedFile {
   const MappingGuard guard_;
   const File file_;
   const int64_t written_at_;
-  bool is_direct_;
+  const bool is_direct_;
   mutable std::atomic<bool> has_changed_{false};
 };
 

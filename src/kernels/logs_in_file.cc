@@ -4,10 +4,10 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-#include <cerrno>
 #include <utility>
 
 #include "base/arithmetic.h"
+#include "base/platform.h"
 #include "base/units.h"
 #include "kernels/host.h"
 
@@ -34,8 +34,9 @@ std::filesystem::path new_file_in(const std::filesystem::path& folder) {
 
 std::byte* map_for_writing(const File& file, int64_t bytes) {
   unlink(file.path().c_str());
-  errno = posix_fallocate(file.descriptor(), 0, bytes);
-  if (errno != 0) file.fail(fmt::format("set aside {} for", format_bytes(bytes)));
+  if (!platform::reserve_space(file.descriptor(), bytes)) {
+    file.fail(fmt::format("set aside {} for", format_bytes(bytes)));
+  }
   void* const start =
       mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_SHARED, file.descriptor(), 0);
   if (start == MAP_FAILED) file.fail("map");
@@ -110,7 +111,7 @@ void LogsInFile::expect(const void* data, int64_t bytes) {
   }
   if (cached_blocks_ == before) return;
   const int64_t start = offset - offset % block;
-  posix_fadvise(file_.descriptor(), start, end * block - start, POSIX_FADV_WILLNEED);
+  platform::read_ahead(file_.descriptor(), start, end * block - start);
 }
 
 void LogsInFile::expect_rows(const ops::Attend& op) {
@@ -135,9 +136,9 @@ void LogsInFile::expect_rows(const ops::Append& op) {
 void LogsInFile::after_use() {
   if (cached_blocks_ * system_page_bytes() > kept_between_ops(size_)) {
     const Stopwatch watch;
-    madvise(mapping_.get(), mapping_.get_deleter().bytes, MADV_DONTNEED);
-    has_lost_writes_ |= fdatasync(file_.descriptor()) != 0;
-    posix_fadvise(file_.descriptor(), 0, 0, POSIX_FADV_DONTNEED);
+    platform::advise({mapping_.get(), mapping_.get_deleter().bytes}, platform::PageUse::kFinished);
+    has_lost_writes_ |= !platform::write_through(file_.descriptor());
+    platform::drop_cached_pages(file_.descriptor());
     is_cached_.assign(is_cached_.size(), false);
     cached_blocks_ = 0;
     seconds_ += watch.seconds();

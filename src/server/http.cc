@@ -12,6 +12,7 @@
 #include <list>
 #include <optional>
 
+#include "base/platform.h"
 #include "server/api_error.h"
 
 namespace longskim {
@@ -54,7 +55,7 @@ class PatientStream {
   size_t read_some(const auto& buffers);
   size_t write_some(const auto& buffers);
 
-  bool is_hung_up() { return is_ready(socket_.native_handle(), POLLRDHUP, 0); }
+  bool is_hung_up() { return platform::has_hung_up(socket_.native_handle()); }
 
   // Closing with bytes unread would reset the connection, and lose the reply.
   void linger() {

@@ -1,12 +1,12 @@
 // Ranks over MPI's collectives. MPI's errors keep their default handler, which ends the job.
 #include <mpi.h>
-#include <sched.h>
 
 #include <algorithm>
 #include <chrono>
 #include <numeric>
 #include <optional>
 
+#include "base/platform.h"
 #include "cluster/mpi/watchdog.h"
 #include "cluster/ranks.h"
 
@@ -66,23 +66,22 @@ class MpiRanks final : public Ranks {
  private:
   struct Seat {
     char host[MPI_MAX_PROCESSOR_NAME];
-    cpu_set_t cores;
+    platform::Processors cores;
   };
 
   void meet() {
     Seat own{};
     int length = 0;
     MPI_Get_processor_name(own.host, &length);
-    sched_getaffinity(0, sizeof own.cores, &own.cores);
+    own.cores = platform::allowed_processors();
     std::vector<Seat> seats(count_);
     MPI_Allgather(&own, sizeof own, MPI_BYTE, seats.data(), sizeof own, MPI_BYTE, MPI_COMM_WORLD);
-    for (Seat& seat : seats) {
+    for (const Seat& seat : seats) {
       if (hosts_.emplace_back(seat.host) != own.host) continue;
       ++sharing_memory_;
-      CPU_AND(&seat.cores, &seat.cores, &own.cores);
-      sharing_cores_ += CPU_COUNT(&seat.cores) > 0;
+      sharing_cores_ += (seat.cores & own.cores).any();
     }
-    sharing_cores_ = std::max(sharing_cores_, 1);  // where the mask is too wide to be read
+    sharing_cores_ = std::max(sharing_cores_, 1);  // where the mask cannot be read
   }
 
   void* own_piece(std::span<int32_t> words) const {

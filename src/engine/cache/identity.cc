@@ -5,6 +5,7 @@
 
 #include "base/file.h"
 #include "base/interrupt.h"
+#include "base/platform.h"
 #include "checkpoint/direct_reader.h"
 #include "checkpoint/hub/digest.h"
 
@@ -26,8 +27,9 @@ std::string remembered(const fs::path& note) try {
 std::string stamp_of(const fs::path& shard) {
   struct stat status {};
   if (stat(shard.c_str(), &status) != 0) throw Error("{} has gone", shard.string());
-  return fmt::format("{}-{}-{}-{}.{}", status.st_dev, status.st_ino, status.st_size,
-                     status.st_ctim.tv_sec, status.st_ctim.tv_nsec);
+  const timespec changed = platform::time_of_change(status);
+  return fmt::format("{}-{}-{}-{}.{}", status.st_dev, status.st_ino, status.st_size, changed.tv_sec,
+                     changed.tv_nsec);
 }
 
 struct Shard {

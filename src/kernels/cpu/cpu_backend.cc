@@ -1,10 +1,8 @@
 #include "kernels/cpu/cpu_backend.h"
 
 #include <fmt/core.h>
-#ifdef __aarch64__
-#include <sys/auxv.h>
-#endif
 
+#include "base/platform.h"
 #include "kernels/cpu/tuned.h"
 #include "kernels/host_backend.h"
 #include "kernels/reference/reference.h"
@@ -70,7 +68,7 @@ std::vector<const KernelTable*> supported_tables() {
   if (avx512) tables.push_back(&kAvx512Kernels);
   if (avx2) tables.push_back(&kAvx2Kernels);
 #elif defined(__aarch64__)
-  if (getauxval(AT_HWCAP) & HWCAP_ASIMDDP) tables.push_back(&kNeonKernels);
+  if (platform::has_arm_dot_product()) tables.push_back(&kNeonKernels);
 #endif
   return tables;
 }
