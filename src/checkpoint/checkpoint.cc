@@ -23,10 +23,6 @@ namespace fs = std::filesystem;
                  folder.string(), expected);
 }
 
-bool stays_inside(const fs::path& name) {
-  return !name.empty() && name.is_relative() && std::count(name.begin(), name.end(), "..") == 0;
-}
-
 }  // namespace
 
 Config read_model_config(const fs::path& folder) {
@@ -56,7 +52,7 @@ void Checkpoint::open_shards(const fs::path& folder) {
   std::set<std::string> shards;
   for (const Json& shard : weight_map) {
     if (!shard.is_string() || (shards.insert(shard.get<std::string>()).second &&
-                               !stays_inside(shard.get<std::string>()))) {
+                               !hub::is_inner_path(shard.get<std::string>()))) {
       throw BadInput("{}: found the shard name {}, expected a file inside the model's folder",
                      listing_.string(), excerpt(shard));
     }

@@ -90,10 +90,27 @@ def test_shard_that_lacks_a_listed_tensor(model):
     model.is_refused(path, name)
 
 
-def test_index_cannot_name_a_file_outside_the_folder(model):
-    index = {"weight_map": {"lm_head.weight": "../ids.safetensors"}}
+@pytest.mark.parametrize("name", ["../ids.safetensors", "a/../../ids.safetensors", "{ids}", "..\0"])
+def test_index_cannot_name_a_file_outside_the_folder(model, name):
+    name = name.format(ids=model.ids)
+    index = {"weight_map": {"lm_head.weight": name}}
     (model.folder / "model.safetensors.index.json").write_text(json.dumps(index))
-    model.is_refused("model.safetensors.index.json", "../ids.safetensors", "inside")
+    model.is_refused("model.safetensors.index.json", json.dumps(name), "inside")
+
+
+def test_code_and_templates_in_a_checkpoint_are_never_run(make, longskim, tmp_path):
+    model = make("deepseek-v4-flash")
+    request = b'{"messages": [{"role": "user", "content": "Hi"}]}'
+    prompt, logits = longskim("render", model.folder, stdin=request).stdout, model.logits()
+    mark = tmp_path / "mark"
+    (model.folder / "encoding").mkdir()
+    for name in ["encoding/encoding_dsv4.py", "modeling.py"]:
+        (model.folder / name).write_text(f"open({str(mark)!r}, 'w')")
+    (model.folder / "chat_template.jinja").write_text("{{ 6 * 7 }}")
+    edit_config(model.folder, auto_map={"AutoModelForCausalLM": "modeling.Model"})
+    assert longskim("render", model.folder, stdin=request).stdout == prompt
+    assert model.logits() == logits
+    assert not mark.exists()
 
 
 @pytest.mark.parametrize(

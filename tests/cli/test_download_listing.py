@@ -11,6 +11,10 @@ def edit_body(old, new):
     return lambda reply: replace(reply, body=reply.body.replace(old, new))
 
 
+def with_header(name, value):
+    return lambda reply: replace(reply, headers=reply.headers | {name: value})
+
+
 class TestToken:
     def test_goes_to_the_endpoint_only(self, user, hub):
         hub.page_size, hub.next_page_host = 4, hub.storage_url
@@ -27,6 +31,17 @@ class TestToken:
         assert contents(user.download(HF_TOKEN="hf_hush")) == MODEL
         assert "no hash" not in user.said
         assert {r.headers.get("authorization") for r in hub.seen("storage")} == {None}
+
+    @pytest.mark.parametrize("looks_like_the_hub", [False, True])
+    def test_does_not_follow_a_redirected_listing(self, user, hub, looks_like_the_hub):
+        host = hub.storage_url
+        if looks_like_the_hub:  # whose address is then only a user's name and password
+            host = host.replace("http://", f"{hub.url}@")
+        there = f"{host}/api/models/{NAME}/revision/main"
+        hub.always("^hub .*/revision/", Reply(307, {"Location": there}))
+        assert contents(user.download(HF_TOKEN="hf_hush")) == MODEL
+        assert hub.seen("storage GET /api")
+        assert not [r for r in hub.seen("^storage") if "hf_hush" in str(r.headers)]
 
     @pytest.mark.parametrize(
         ("env", "sent"),
@@ -101,6 +116,23 @@ class TestListing:
         hub.always("/revision/", edit_body(commit.encode(), b"../../../../out"))
         user.download(code=3)
         assert not list(user.home.iterdir())
+
+    def test_commit_in_a_header_cannot_leave_the_cache(self, user, hub):
+        hub.always("/api/", Reply(404))
+        hub.always("HEAD", with_header("X-Repo-Commit", "../../../../out"))
+        user.download(code=3)
+        assert not list(user.home.iterdir())
+
+    def test_hash_in_a_header_cannot_leave_the_cache(self, user, hub):
+        hub.always("/tree/", Reply(404))
+        hub.always("HEAD", with_header("X-Linked-Etag", '"../../../../../out"'))
+        assert contents(user.download()) == MODEL
+        assert [path.name for path in user.home.iterdir()] == [".cache"]
+
+    def test_listed_path_cannot_leave_the_cache(self, user, hub):
+        hub.publish(MODEL | {"../" * 6 + "config.json": b"out"})
+        assert contents(user.download()) == MODEL
+        assert [path.name for path in user.home.iterdir()] == [".cache"]
 
     def test_absent_shards_are_all_named(self, user, hub):
         hub.publish(MODEL | {INDEX: index_of(SHARD, "a.safetensors", "b.safetensors")})

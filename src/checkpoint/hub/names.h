@@ -1,4 +1,4 @@
-// Names that come from the user or the hub and end up in paths. Each is checked here first.
+// Names that come from the user, the hub or an index and end up in paths. Each is checked here.
 #pragma once
 
 #include <optional>
