@@ -11,6 +11,7 @@ from dataclasses import replace
 import pytest
 from downloading import (
     MODEL,
+    NAME,
     SHARD,
     SHARD_BYTES,
     contents,
@@ -146,6 +147,14 @@ class TestSize:
         user.download("--yes", code=2)
         assert "needs 32.0 TiB" in user.said and "HF_HUB_CACHE" in user.said
         assert not hub.seen("storage")
+
+    @pytest.mark.parametrize("command", ["download", "render"])
+    @pytest.mark.parametrize("path", ["config.json", "chat_template.jinja"])
+    def test_huge_file_beside_the_weights_is_refused(self, user, hub, longskim, command, path):
+        hub.claimed_sizes[path] = 1 << 30
+        said = longskim(command, NAME, code=2, env=user.env).stderr
+        assert path in said and "found 1.0 GiB, expected at most 256.0 MiB" in said
+        assert not hub.seen("resolve")
 
     @pytest.mark.usefixtures("large")
     def test_above_20_gb_without_a_terminal(self, user, hub):

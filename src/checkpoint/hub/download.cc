@@ -2,7 +2,6 @@
 
 #include <fcntl.h>
 #include <fmt/format.h>
-#include <unistd.h>
 
 #include <algorithm>
 #include <mutex>
@@ -94,14 +93,14 @@ class Download {
   }
 
   std::string run_for_description() {
-    const std::optional<RemoteFile> config = listing_.find(kConfigFile);
+    const std::optional<RemoteFile> config = find_small(kConfigFile);
     if (!config) {
       throw BadInput("{} has no {}. Name a repository that holds a model's safetensors release.",
                      name(), kConfigFile);
     }
     Files files = {*config};
     for (const char* path : kChatFiles) {
-      if (const std::optional<RemoteFile> file = listing_.find(path)) files.push_back(*file);
+      if (const std::optional<RemoteFile> file = find_small(path)) files.push_back(*file);
     }
     cache_.create_folders();
     fetch(without_cached(files));
@@ -127,11 +126,21 @@ class Download {
     return bytes;
   }
 
+  // Any file but the weights. These may be fetched unasked, and a larger one could not be read.
+  std::optional<RemoteFile> find_small(const char* path) {
+    std::optional<RemoteFile> file = listing_.find(path);
+    if (file && file->size > kMaxJsonFileBytes) {
+      throw BadInput("{} of {}: found {}, expected at most {}", path, name(),
+                     format_bytes(*file->size), format_bytes(kMaxJsonFileBytes));
+    }
+    return file;
+  }
+
   // Small files come first, so that a gate or a broken link shows before the long wait.
   Files choose_files() {
-    const std::optional<RemoteFile> index = listing_.find(kIndexFile);
+    const std::optional<RemoteFile> index = find_small(kIndexFile);
     const std::optional<RemoteFile> weights = index ? index : listing_.find(kUnshardedFile);
-    const std::optional<RemoteFile> config = listing_.find(kConfigFile);
+    const std::optional<RemoteFile> config = find_small(kConfigFile);
     if (!weights && listing_.holds_gguf()) {
       throw BadInput(
           "{} holds GGUF files, and longskim reads the safetensors release. Name the repository "
@@ -145,7 +154,7 @@ class Download {
     }
     Files files = {*config};
     for (const char* path : kOptionalFiles) {
-      if (const std::optional<RemoteFile> file = listing_.find(path)) files.push_back(*file);
+      if (const std::optional<RemoteFile> file = find_small(path)) files.push_back(*file);
     }
     files.push_back(*weights);
     cache_.create_folders();
@@ -155,10 +164,6 @@ class Download {
 
   // The index is the one file that is fetched before the size of the whole is known.
   void add_shards(const RemoteFile& index, Files& files) {
-    if (index.size > kMaxJsonFileBytes) {
-      throw BadInput("{} of {}: found {}, expected at most {}", index.path, name(),
-                     format_bytes(*index.size), format_bytes(kMaxJsonFileBytes));
-    }
     if (!has_bytes_of(index, target(index), {})) fetch({index});
     std::vector<std::string> absent;
     for (const std::string& path : read_shard_names(target(index))) {
