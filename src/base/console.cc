@@ -4,6 +4,7 @@
 #include <poll.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <atomic>
 #include <cstdio>
 
@@ -20,9 +21,18 @@ std::atomic<bool> quiet{false};
 
 }  // namespace
 
+std::string safe_on_terminal(std::string text) {
+  const auto is_control = [](unsigned char c) {
+    return (c < ' ' || c == 0x7F) && c != '\n' && c != '\t';
+  };
+  std::ranges::replace_if(text, is_control, '?');
+  return text;
+}
+
 void notice(std::string_view message) {
   if (quiet) return;
-  fmt::print(stderr, "{}longskim: {}\n", bar_on_screen.exchange(false) ? kEraseLine : "", message);
+  fmt::print(stderr, "{}longskim: {}\n", bar_on_screen.exchange(false) ? kEraseLine : "",
+             safe_on_terminal(std::string(message)));
 }
 
 void keep_quiet() { quiet = true; }

@@ -8,7 +8,11 @@
 
 namespace longskim {
 
-// One line, prefixed with the program's name.
+// With '?' for each control character but newline and tab. A checkpoint, a request or a model's
+// reply may hold escape sequences.
+std::string safe_on_terminal(std::string text);
+
+// Prefixed with the program's name, and made safe.
 void notice(std::string_view message);
 
 // From here on, notices and progress bars show nothing. For a process that another speaks for.

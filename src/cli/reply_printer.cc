@@ -2,11 +2,9 @@
 
 #include <unistd.h>
 
-#include <algorithm>
 #include <cerrno>
 #include <cstdio>
 #include <cstring>
-#include <functional>
 
 #include "base/console.h"
 #include "base/error.h"
@@ -15,14 +13,9 @@
 namespace longskim {
 namespace {
 
-// A model can be led to write escape sequences, so a terminal gets no control character but these.
-bool is_safe_on_terminal(unsigned char c) {
-  return (c >= ' ' && c != 0x7F) || c == '\n' || c == '\t';
-}
-
 void show(std::FILE* stream, std::string text, bool dim = false) {
   if (isatty(fileno(stream))) {
-    std::ranges::replace_if(text, std::not_fn(is_safe_on_terminal), '?');
+    text = safe_on_terminal(std::move(text));
     if (dim) text = "\033[2m" + text + "\033[0m";
   }
   std::fwrite(text.data(), 1, text.size(), stream);

@@ -176,6 +176,11 @@ def test_unused_tensor_is_reported(model):
     assert "q_proj.bias" in model.run().stderr
 
 
+def test_tensor_name_cannot_steer_the_terminal(model):
+    model.replace("a\x1b[2Jb", "F32", [1], bytes(4))
+    assert "a?[2Jb" in model.run().stderr
+
+
 def test_nan_weight_fails_and_writes_nothing(model):
     model.replace("model.norm.weight", raw=b"\xff" * 256)
     assert "nan" in model.run(code=1).stderr
