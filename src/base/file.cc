@@ -127,6 +127,13 @@ void write_file(const std::filesystem::path& path, std::string_view bytes) {
   }
 }
 
+std::filesystem::path replaceable(const std::filesystem::path& path) {
+  if (exists(path) && !is_regular_file(path)) {
+    throw BadInput("{}: found a folder, pipe or device, expected a file to write", path.string());
+  }
+  return weakly_canonical(path);
+}
+
 MappedFile::MappedFile(const std::filesystem::path& path) {
   if (exists(path) && !is_regular_file(path)) {
     throw BadInput("{}: found a folder, pipe or device, expected a file", path.string());

@@ -56,6 +56,10 @@ std::span<const std::byte> read_directly(const std::filesystem::path& path,
 // Replaces `path` by rename, so a reader sees the old bytes or the new ones.
 void write_file(const std::filesystem::path& path, std::string_view bytes);
 
+// Renaming onto a link, a pipe or a device would replace it, not write to it. So for a path that
+// the user names, this follows links, and refuses all but a file or a new name.
+std::filesystem::path replaceable(const std::filesystem::path& path);
+
 // A read-only mapping of a whole file.
 class MappedFile {
  public:

@@ -47,14 +47,6 @@ bool overflows(const Shape& shape) {
   return elements > kMaxElements;
 }
 
-// Renaming onto a link, a pipe or a device would replace it, not write to it.
-std::filesystem::path replaceable(const std::filesystem::path& path) {
-  if (exists(path) && !is_regular_file(path)) {
-    throw BadInput("{}: found a folder, pipe or device, expected a file to write", path.string());
-  }
-  return weakly_canonical(path);
-}
-
 struct Extent {
   int64_t begin;
   int64_t end;

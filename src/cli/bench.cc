@@ -5,6 +5,7 @@
 #include "base/file.h"
 #include "cli/commands.h"
 #include "cli/model_flags.h"
+#include "cli/output_file.h"
 
 namespace longskim {
 namespace {
@@ -19,6 +20,8 @@ struct BenchArguments {
 };
 
 int run_benchmarks(const BenchArguments& arguments) {
+  const auto page = output_file("--html", arguments.html);
+  const auto machine_file = output_file("--save-machine", arguments.machine_file);
   EngineOptions options = arguments.model.engine_options();
   options.sequences = arguments.sequences;
   std::vector<std::string> names = {arguments.model.name()};
@@ -30,9 +33,8 @@ int run_benchmarks(const BenchArguments& arguments) {
         .model = name;
   }
   fmt::print("{}", arguments.json ? bench_as_json(reports) : bench_report(reports).text());
-  if (arguments.html) write_file(*arguments.html, bench_report(reports).html());
-  if (arguments.machine_file)
-    write_machine_profile(*arguments.machine_file, measure_this_machine(options));
+  if (page) write_file(*page, bench_report(reports).html());
+  if (machine_file) write_machine_profile(*machine_file, measure_this_machine(options));
   return 0;
 }
 

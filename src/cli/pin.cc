@@ -1,5 +1,6 @@
 #include "analysis/lock/probes.h"
 #include "cli/commands.h"
+#include "cli/output_file.h"
 #include "cli/subject_flags.h"
 
 namespace longskim {
@@ -13,24 +14,16 @@ struct PinArguments {
   Lock lock;
 };
 
-// Before the work, which may be long or paid for.
-void check_writable(const std::filesystem::path& path) {
-  if (!is_directory(absolute(path).parent_path()) || is_directory(path)) {
-    throw BadInput("--lock: found {}, expected a file's name in a folder that exists",
-                   path.string());
-  }
-}
-
 int pin_model(const PinArguments& arguments) {
   const Subject subject = arguments.subject.subject();
   if (subject.files_only && arguments.probes) {
     throw BadInput("--probes: expected none with --files-only");
   }
-  check_writable(arguments.path);
+  const std::filesystem::path path = output_file("--lock", arguments.path).value();
   Lock lock = arguments.lock;
   lock.probes = new_probes(arguments.probes);
   lock = pin(subject, lock, arguments.samples);
-  write_lock(arguments.path, lock);
+  write_lock(path, lock);
   fmt::print("{}: pinned {} files and {} probes\n", arguments.path, lock.contents.files.size(),
              lock.probes.size());
   return 0;

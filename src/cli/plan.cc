@@ -1,9 +1,8 @@
-#include <algorithm>
-
 #include "analysis/plan/presentation.h"
 #include "base/file.h"
 #include "cli/commands.h"
 #include "cli/engine_flags.h"
+#include "cli/output_file.h"
 
 namespace longskim {
 namespace {
@@ -19,6 +18,7 @@ struct PlanArguments {
 };
 
 int plan(const PlanArguments& arguments) {
+  const auto page = output_file("--html", arguments.html);
   PlanOptions options = arguments.plan;
   options.engine = arguments.engine.options();
   options.engine.sequences = arguments.sequences;
@@ -35,7 +35,7 @@ int plan(const PlanArguments& arguments) {
   const std::vector<Plan> plans = make_plans(models, options);
   fmt::print("{}", arguments.json ? plans_as_json(plans)
                                   : plan_report(plans, /*in_detail=*/plans.size() == 1).text());
-  if (arguments.html) write_file(*arguments.html, plan_report(plans, /*in_detail=*/true).html());
+  if (page) write_file(*page, plan_report(plans, /*in_detail=*/true).html());
   return 0;
 }
 

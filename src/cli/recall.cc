@@ -7,6 +7,7 @@
 #include "cli/chat_format_flag.h"
 #include "cli/commands.h"
 #include "cli/model_flags.h"
+#include "cli/output_file.h"
 
 namespace longskim {
 namespace {
@@ -31,15 +32,11 @@ void check_recall_flags(const RecallArguments& arguments) {
   if (!arguments.url && (arguments.hosted_model || arguments.sweep.concurrency > 1)) {
     throw BadInput("expected --url with --model or --concurrency");
   }
-  if (!arguments.html) return;
-  const std::filesystem::path page = std::filesystem::absolute(*arguments.html);
-  if (!is_directory(page.parent_path()) || is_directory(page)) {  // found out now, not hours later
-    throw BadInput("--html: found {}, expected a file in a folder that exists", *arguments.html);
-  }
 }
 
 int recall_command(const RecallArguments& arguments) {
   check_recall_flags(arguments);
+  const auto page = output_file("--html", arguments.html);
   recall::SweepOptions sweep = arguments.sweep;
   sweep.reply.temperature = arguments.temperature.value_or(0);
   sweep.reply.seed = arguments.seed.value_or(0);
@@ -58,9 +55,7 @@ int recall_command(const RecallArguments& arguments) {
   fmt::print("{}", arguments.json
                        ? result.dump(2, ' ', false, Json::error_handler_t::replace) + "\n"
                        : recall::recall_report(result, /*in_detail=*/false).text());
-  if (arguments.html) {
-    write_file(*arguments.html, recall::recall_report(result, /*in_detail=*/true).html());
-  }
+  if (page) write_file(*page, recall::recall_report(result, /*in_detail=*/true).html());
   if (result["unanswered"] != 0) {
     notice(fmt::format("{} questions got no reply. The same command will ask them again.",
                        result["unanswered"].dump()));
