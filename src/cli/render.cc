@@ -8,6 +8,7 @@
 #include "checkpoint/locate.h"
 #include "cli/chat_format_flag.h"
 #include "cli/commands.h"
+#include "cli/model_flags.h"
 #include "text/chat/format.h"
 #include "text/chat/request.h"
 #include "text/documents.h"
@@ -46,7 +47,7 @@ int render(const RenderArguments& options) {
 
 Action declare_render(Flags& flags) {
   auto options = std::make_shared<RenderArguments>();
-  flags.required("MODEL", options->model, "A folder, or a hub name with an optional @revision");
+  flags.required("MODEL", options->model, kModelHelp);
   declare_chat_format(flags, options->chat_format);
   return [options] { return render(*options); };
 }

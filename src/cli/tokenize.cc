@@ -5,7 +5,9 @@
 #include "base/console.h"
 #include "base/error.h"
 #include "checkpoint/locate.h"
+#include "cli/chat_format_flag.h"
 #include "cli/commands.h"
+#include "cli/model_flags.h"
 #include "text/chat/format.h"
 #include "text/documents.h"
 
@@ -66,13 +68,12 @@ int tokenize(const TokenizeArguments& options) {
 
 Action declare_tokenize(Flags& flags) {
   auto options = std::make_shared<TokenizeArguments>();
-  flags.required("MODEL", options->model, "A folder, or a hub name with an optional @revision");
+  flags.required("MODEL", options->model, kModelHelp);
   flags.toggle("--json", options->json, "Print the count, the ids and any warnings as JSON");
   flags.toggle("--chat", options->chat, "Read a JSON list of messages, and tokenize their prompt");
-  flags.text("--chat-format", options->chat_format,
-             fmt::format("Override the model's format: {}", fmt::join(chat_format_names(), ", ")));
+  declare_chat_format(flags, options->chat_format);
   flags.text("--effort", options->effort, "How hard the model is asked to think, or none");
-  flags.toggle("-y,--yes", options->download.yes, "Do not ask before a large download");
+  declare_consent(flags, options->download);
   return [options] { return tokenize(*options); };
 }
 

@@ -27,6 +27,7 @@ enum class Stop { kEnd, kStopString, kCalls, kMaxTokens, kContextFull };
 // A reply so far.
 struct Result {
   std::string joined(Part::Kind kind) const;
+  bool is_cut() const { return stop == Stop::kMaxTokens || stop == Stop::kContextFull; }
 
   std::vector<Part> parts;
   std::vector<ScoredToken> scores;  // of the answer's tokens, if asked for

@@ -119,9 +119,8 @@ class Generation {
     for (const auto& [name, value] : observed) {
       if (value) metrics_.observe(name, *value);
     }
-    const bool is_cut = result.stop == Stop::kMaxTokens || result.stop == Stop::kContextFull;
     metrics_.add("vllm:request_success_total", 1,
-                 fmt::format("finished_reason=\"{}\"", is_cut ? "length" : "stop"));
+                 fmt::format("finished_reason=\"{}\"", result.is_cut() ? "length" : "stop"));
     for (const std::string& warning : result.warnings) notice(warning);
     notice(fmt::format("{}: prompt {} tokens ({} reused{}{}), {:.1f} s; reply {} tokens, {:.1f} s",
                        exchange_.path(), progress.prompt_tokens, progress.reused_tokens,

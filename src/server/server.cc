@@ -2,7 +2,6 @@
 
 #include "base/console.h"
 #include "base/interrupt.h"
-#include "checkpoint/hub/digest.h"
 #include "server/dialect.h"
 #include "server/routes.h"
 

@@ -46,9 +46,7 @@ void read_past(int descriptor, std::string_view name, int64_t size, std::string&
 std::string display_name(const fs::path& path) {
   std::string_view bytes = path.native();
   if (bytes.starts_with("./")) bytes.remove_prefix(2);
-  Utf8Stream stream;
-  std::string name = stream.push(bytes);
-  name += stream.finish();
+  std::string name = valid_text(bytes);
   std::ranges::replace_if(
       name, [](uint8_t byte) { return byte < ' '; }, '?');
   return name;

@@ -5,7 +5,7 @@ namespace {
 
 const char* finish_reason_of(const Result& result) {
   if (result.stop == Stop::kCalls) return "tool_calls";
-  return result.stop == Stop::kMaxTokens || result.stop == Stop::kContextFull ? "length" : "stop";
+  return result.is_cut() ? "length" : "stop";
 }
 
 JsonValue usage_of_choices(std::span<const Result> results) {

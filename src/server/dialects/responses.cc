@@ -97,8 +97,7 @@ class ResponseReply final : public Dialect {
 
  private:
   static std::string status_of(const Result& result) {
-    return result.stop == Stop::kMaxTokens || result.stop == Stop::kContextFull ? "incomplete"
-                                                                                : "completed";
+    return result.is_cut() ? "incomplete" : "completed";
   }
 
   bool is_custom(const Part& part) const { return custom_tools_.contains(part.name); }

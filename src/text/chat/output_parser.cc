@@ -1,7 +1,6 @@
 #include "text/chat/output_parser.h"
 
 #include <algorithm>
-#include <utility>
 
 #include "text/chat/trim.h"
 

@@ -1,8 +1,9 @@
 #include "text/chat/formats/common.h"
 
+#include <fmt/core.h>
+
 #include <span>
 
-#include "base/error.h"
 #include "text/chat/trim.h"
 
 namespace longskim {

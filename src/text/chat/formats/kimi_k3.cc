@@ -1,6 +1,5 @@
 // Moonshot's Kimi K3 and K3.1, whose turns are trees of tags (XTML). The vendor tokenises each
 // name, attribute part and body by itself, so they are all pieces here.
-#include <algorithm>
 #include <map>
 
 #include "base/error.h"
@@ -140,8 +139,7 @@ class Writer {
       if (!message.content.joined().empty()) {
         throw BadInput(
             "messages[{}].content: found text beside tools, which Kimi K3 would not see. Move it "
-            "to "
-            "a system message of its own.",
+            "to a system message of its own.",
             index);
       }
       return instruct("tool-declare", fmt::format(kMoreTools, declarations(message.tools)));
