@@ -51,8 +51,9 @@ void Checkpoint::open_shards(const fs::path& folder) {
   const Json& weight_map = index["weight_map"];
   std::set<std::string> shards;
   for (const Json& shard : weight_map) {
-    if (!shard.is_string() || (shards.insert(shard.get<std::string>()).second &&
-                               !hub::is_inner_path(shard.get<std::string>()))) {
+    const auto* name = shard.get_ptr<const std::string*>();
+    if (!name || (shards.insert(*name).second &&
+                  !hub::is_inner_path(name->substr(name->starts_with("./") ? 2 : 0)))) {
       throw BadInput("{}: found the shard name {}, expected a file inside the model's folder",
                      listing_.string(), excerpt(shard));
     }

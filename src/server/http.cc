@@ -191,16 +191,19 @@ struct HttpServer::Listener {
       connections.remove_if([](const auto& c) {
         return c.wait_for(std::chrono::seconds(0)) == std::future_status::ready;
       });
-      if (connections.size() == kMostConnections) {
-        connections.front().wait_for(std::chrono::milliseconds(kPollMilliseconds));
-      } else if (is_ready(acceptor.native_handle(), POLLIN, kPollMilliseconds)) {
-        error_code error;
-        Tcp::socket socket = acceptor.accept(error);
-        if (!error)
-          connections.push_back(
-              std::async(std::launch::async, &Listener::converse, this, std::move(socket)));
-      }
+      if (connections.size() == kMostConnections || !accept_one(connections))
+        std::this_thread::sleep_for(std::chrono::milliseconds(kPollMilliseconds));
     }
+  }
+
+  // False if the process is out of descriptors or threads, which others may soon give back.
+  bool accept_one(std::list<std::future<void>>& connections) try {
+    if (!is_ready(acceptor.native_handle(), POLLIN, kPollMilliseconds)) return true;
+    connections.push_back(
+        std::async(std::launch::async, &Listener::converse, this, acceptor.accept()));
+    return true;
+  } catch (const std::runtime_error&) {
+    return false;
   }
 
   asio::io_context context;
