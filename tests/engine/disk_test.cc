@@ -16,7 +16,7 @@ EngineOptions drafting_options() {
 }
 
 // The least memory in which the engine starts, and the least in which nothing streams.
-std::pair<int64_t, int64_t> memory_range(const TinyModel& model, EngineOptions options) {
+std::pair<int64_t, int64_t> memory_range(const TempFolder& model, EngineOptions options) {
   Engine engine(model.path(), options);
   const int64_t resident =
       engine.budget().used() + 2 * engine.model().state().sequence_bytes(*options.context);
@@ -82,6 +82,29 @@ TEST_P(FromDisk, GivesTheBitsOfAResidentRun) {
 
 INSTANTIATE_TEST_SUITE_P(, FromDisk, testing::ValuesIn(preset_names()),
                          [](const auto& preset) { return as_test_name(preset.param); });
+
+// Ling has no preset. It gates its heads with the op that also scores experts.
+TEST(LingFromDisk, GivesTheBitsOfAResidentRun) {
+  const TempFolder model;
+  synthesize(Config::parse(R"({
+      "model_type": "bailing_hybrid", "vocab_size": 320, "hidden_size": 128, "rms_norm_eps": 1e-6,
+      "max_position_embeddings": 4096, "num_hidden_layers": 4, "layer_group_size": 4,
+      "num_attention_heads": 2, "head_dim": 16, "short_conv_kernel_size": 4, "kv_lora_rank": 32,
+      "qk_nope_head_dim": 16, "qk_rope_head_dim": 8, "v_head_dim": 16,
+      "gated_attention_proj_granularity_type": "head_wise", "first_k_dense_replace": 1,
+      "intermediate_size": 64, "num_experts": 32, "n_group": 1, "topk_group": 1,
+      "num_experts_per_tok": 3, "moe_intermediate_size": 64, "num_shared_experts": 0,
+      "routed_scaling_factor": 2.5})",
+                           "Ling"),
+             1, model.path());
+  EngineOptions options = drafting_options();
+  Engine resident(model.path(), options);
+  options.memory = memory_range(model, options).second - 1;
+  Engine engine(model.path(), options);
+  ASSERT_NE(engine.route().streamed, nullptr);
+  EXPECT_EQ(engine.route().streamed->plan().streamed_shared_bytes(), 0) << "so it reads ahead";
+  EXPECT_TRUE(logits_of_a_reply(engine, 40) == logits_of_a_reply(resident, 40));
+}
 
 class LatentsOnDisk : public FromDisk {};
 

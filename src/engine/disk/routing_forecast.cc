@@ -5,9 +5,11 @@ namespace longskim {
 void find_routed_layers(std::span<const Op> ops, std::vector<RoutedLayer>& layers) {
   const size_t first = layers.size();
   for (size_t i = 0; i < ops.size(); ++i) {
-    if (const auto* score = std::get_if<ops::ScoreExperts>(&ops[i])) {
+    // A router is known by its last op, since ops::ScoreExperts also serves as a plain sigmoid.
+    if (std::holds_alternative<ops::ShareExperts>(ops[i])) {
       if (layers.size() > first) layers.back().has_next = true;
-      layers.push_back({std::get<ops::Matmul>(ops[i - 1]), *score, ops[i + 1]});
+      layers.push_back(
+          {std::get<ops::Matmul>(ops[i - 3]), std::get<ops::ScoreExperts>(ops[i - 2]), ops[i - 1]});
     } else if (const auto* product = std::get_if<ops::ExpertMatmul>(&ops[i])) {
       layers.back().banks.push_back(product->weights);
       layers.back().chosen = product->choices.cols;
