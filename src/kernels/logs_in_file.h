@@ -28,7 +28,7 @@ class LogsInFile final : public ForwardingBackend {
   // The file has no name, and takes all its room in `folder` at once.
   LogsInFile(Backend& next, const std::filesystem::path& folder, const Size& size, Budget& budget);
 
-  // These three throw ReadFailure if the disk has failed.
+  // These three throw BadInput once the disk has failed, after which nothing can be served.
   void submit(const Op& op) override;
   void download(Address source, std::span<std::byte> bytes) override;
   void upload(Address target, std::span<const std::byte> bytes) override;
