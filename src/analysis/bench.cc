@@ -1,6 +1,7 @@
 #include "analysis/bench.h"
 
 #include <algorithm>
+#include <functional>
 
 #include "base/console.h"
 #include "base/interrupt.h"

@@ -1,8 +1,6 @@
 // Prefill and decode speed at given depths of context.
 #pragma once
 
-#include <functional>
-
 #include "analysis/roofline.h"
 #include "engine/disk/streamed_weights.h"
 

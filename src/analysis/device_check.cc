@@ -14,6 +14,7 @@
 #include "base/temp_folder.h"
 #include "engine/runner.h"
 #include "engine/weights.h"
+#include "kernels/forwarding_backend.h"
 #include "kernels/gpu/gpu_backend.h"
 #include "kernels/op_handles.h"
 
@@ -77,55 +78,40 @@ double difference(const Tensor& tensor, const Bytes& found, const Bytes& expecte
 }
 
 // Passes everything on, and shows `inspect` each tensor of an op once the op has run.
-class Inspected final : public Backend {
+class Inspected final : public ForwardingBackend {
  public:
   using Inspector = std::function<void(const Op&, const Tensor&, Bytes&)>;
 
-  Inspected(std::unique_ptr<Backend> worker, Inspector inspect)
-      : worker_(std::move(worker)), inspect_(std::move(inspect)) {}
+  Inspected(Backend& next, Inspector inspect)
+      : ForwardingBackend(next), inspect_(std::move(inspect)) {}
 
   void submit(const Op& op) override {
     throw_if_interrupted();
-    worker_->submit(op);
+    next_.submit(op);
     for (const Tensor& tensor : tensors_of(op)) {
       Bytes bytes((tensor.rows - 1) * tensor.pitch + tensor.row_bytes());
-      worker_->download(tensor.address, bytes);
+      next_.download(tensor.address, bytes);
       inspect_(op, tensor, bytes);
-      worker_->upload(tensor.address, bytes);
+      next_.upload(tensor.address, bytes);
     }
   }
 
   // Zeroed, since some ops write only a part of a tensor.
   std::unique_ptr<Allocation> allocate(int64_t bytes, std::string_view purpose) override {
-    auto allocation = worker_->allocate(bytes, purpose);
-    worker_->upload(allocation->address(), Bytes(bytes));
+    auto allocation = next_.allocate(bytes, purpose);
+    next_.upload(allocation->address(), Bytes(bytes));
     return allocation;
   }
 
-  std::string description() const override { return worker_->description(); }
-  void place(int32_t weight_id, const StoredMatrix& stored, WeightUse use) override {
-    worker_->place(weight_id, stored, use);
-  }
-  int64_t workspace_bytes(const Op& op) const override { return worker_->workspace_bytes(op); }
-  void reserve_workspace(int64_t bytes) override { worker_->reserve_workspace(bytes); }
-  void upload(Address target, std::span<const std::byte> bytes) override {
-    worker_->upload(target, bytes);
-  }
-  void download(Address source, std::span<std::byte> bytes) override {
-    worker_->download(source, bytes);
-  }
-  void wait() override { worker_->wait(); }
-  StageTimes take_stage_times() override { return worker_->take_stage_times(); }
-
  private:
-  const std::unique_ptr<Backend> worker_;
   const Inspector inspect_;
 };
 
 void prefill_and_decode(const Model& model, const Weights& weights, int64_t prompt_tokens,
                         const BackendMaker& make, const Inspected::Inspector& inspect) {
   Budget budget(kCheckBytes);
-  Inspected backend(make(budget), inspect);
+  const std::unique_ptr<Backend> worker = make(budget);
+  Inspected backend(*worker, inspect);
   weights.place(backend);
   const Route route(model.state());
   Runner runner(model, backend, route, budget, {.rows = prompt_tokens});

@@ -209,8 +209,8 @@ std::string Report::text() const {
 
 std::string Report::html() const {
   std::string html = fmt::format(
-      "<!doctype html>\n<meta "
-      "charset=utf-8>\n<title>{0}</title>\n<style>{1}</style>\n<h1>{0}</h1>\n",
+      "<!doctype html>\n<meta charset=utf-8>\n"
+      "<title>{0}</title>\n<style>{1}</style>\n<h1>{0}</h1>\n",
       as_html_text(title), kReportStyle);
   for (const ReportTable& table : tables) {
     html += table_as_html(table);

@@ -1,6 +1,5 @@
 #include "analysis/roofline.h"
 
-#include <algorithm>
 #include <cstring>
 
 #include "base/machine.h"

@@ -2,15 +2,11 @@
 
 #include <nlohmann/json.hpp>
 
-#include <atomic>
-#include <future>
-#include <mutex>
-
 #include "analysis/random_tensors.h"
 #include "analysis/released_tensors.h"
-#include "base/console.h"
 #include "base/interrupt.h"
 #include "base/machine.h"
+#include "base/together.h"
 #include "base/units.h"
 #include "checkpoint/checkpoint.h"
 #include "models/model.h"
@@ -72,27 +68,18 @@ std::string shard_name(size_t index, size_t count) {
 // A shard at a time on each core.
 void write_random_shards(const std::vector<Shard>& shards, int64_t total_bytes, uint64_t seed,
                          const fs::path& folder) {
-  std::mutex progress_mutex;
-  ProgressBar progress("Writing", ProgressBar::Unit::kBytes, total_bytes);
-  int64_t written = 0;
-  std::atomic<size_t> next = 0;
-  const auto write_some = [&] {
-    for (size_t i = next++; i < shards.size(); i = next++) {
-      SafetensorsWriter writer(folder / shard_name(i, shards.size()), shards[i].tensors);
-      for (const TensorEntry* entry : shards[i].entries) {
-        write_random_tensors(*entry, seed, [&](std::span<const std::byte> bytes) {
-          throw_if_interrupted();
-          writer.append(bytes);
-          const std::lock_guard lock(progress_mutex);
-          progress.update(written += std::ssize(bytes));
-        });
-      }
-      writer.finish();
+  SharedProgress progress(true, "Writing", ProgressBar::Unit::kBytes, total_bytes, 0);
+  run_together(shards.size(), usable_cores(), [&](size_t i, const std::stop_token& /*stop*/) {
+    SafetensorsWriter writer(folder / shard_name(i, shards.size()), shards[i].tensors);
+    for (const TensorEntry* entry : shards[i].entries) {
+      write_random_tensors(*entry, seed, [&](std::span<const std::byte> bytes) {
+        throw_if_interrupted();
+        writer.append(bytes);
+        progress.advance(std::ssize(bytes));
+      });
     }
-  };
-  std::vector<std::future<void>> writers(std::min<size_t>(shards.size(), usable_cores()));
-  for (auto& writer : writers) writer = std::async(std::launch::async, write_some);
-  for (auto& writer : writers) writer.get();
+    writer.finish();
+  });
 }
 
 // With no seed, the weights are holes.

@@ -6,6 +6,8 @@
 #include <numeric>
 #include <utility>
 
+#include "layers/rehearsal.h"
+
 namespace longskim::cluster {
 namespace {
 
@@ -16,14 +18,6 @@ constexpr int64_t kChoicesPerPiece = 256;
 int64_t total_of(std::span<const int> sizes) {
   return std::accumulate(sizes.begin(), sizes.end(), int64_t{0});
 }
-
-struct WorkspaceMeter final : OpQueue {
-  explicit WorkspaceMeter(const Backend& measured) : backend(measured) {}
-  void submit(const Op& op) override { bytes = std::max(bytes, backend.workspace_bytes(op)); }
-
-  const Backend& backend;
-  int64_t bytes = 0;
-};
 
 }  // namespace
 
@@ -149,7 +143,7 @@ StageTimes RemoteExperts::take_stage_times() { return std::exchange(times_, {});
 ExpertWorker::ExpertWorker(Ranks& ranks, std::vector<ExpertLayer> layers, int64_t most_rows,
                            Backend& backend, Budget& budget, ExpertRunner& own)
     : ranks_(ranks), layers_(std::move(layers)), backend_(backend), own_(own) {
-  WorkspaceMeter workspace(backend);
+  Rehearsal rehearsal(backend);
   int64_t task_bytes = 0;
   for (const ExpertLayer& layer : layers_) {
     const int64_t choices = most_rows * layer.chosen;
@@ -157,14 +151,14 @@ ExpertWorker::ExpertWorker(Ranks& ranks, std::vector<ExpertLayer> layers, int64_
     const Tensor ids =
         Tensor::dense(Address::kNull, Element::kI32, std::min(choices, kChoicesPerPiece), 1);
     Arena arena;
-    queue_piece(workspace, arena, layer,
+    queue_piece(rehearsal, arena, layer,
                 Tensor::dense(Address::kNull, Element::kF32, most_rows, layer.width()), ids, ids);
     scratch_bytes_ = std::max(scratch_bytes_, arena.peak());
   }
   buffer_ = Buffer(budget, RemoteExperts::buffer_bytes(layers_, most_rows, 1), "scratch");
   task_ = backend.allocate(task_bytes, "scratch");
   scratch_ = backend.allocate(scratch_bytes_, "scratch");
-  backend.reserve_workspace(workspace.bytes);
+  backend.reserve_workspace(rehearsal.workspace());
 }
 
 // Each choice stands in for a token that chose one expert.

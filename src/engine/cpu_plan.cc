@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/units.h"
+#include "engine/bisection.h"
 
 namespace longskim {
 namespace {
@@ -80,12 +81,9 @@ class CpuPlanner {
 
   // In whole pages; 0 if not one fits.
   int64_t longest_in(int64_t bytes) const {
-    int64_t least = 0;
-    for (int64_t most = layout_.pages_for(Model::kMaxContext); least < most;) {
-      const int64_t middle = (least + most + 1) / 2;
-      state_bytes(middle * layout_.page_tokens()) <= bytes ? least = middle : most = middle - 1;
-    }
-    return least * layout_.page_tokens();
+    const int64_t page = layout_.page_tokens();
+    const auto fits = [&](int64_t pages) { return state_bytes(pages * page) <= bytes; };
+    return page * largest_passing(layout_.pages_for(Model::kMaxContext), fits);
   }
 
   void set_context(int64_t by_default) {

@@ -4,6 +4,7 @@
 #include <numeric>
 
 #include "base/units.h"
+#include "engine/bisection.h"
 #include "kernels/gpu/expert_stream.h"
 
 namespace longskim {
@@ -58,11 +59,11 @@ class Placer {
 
   int64_t longest_context(const Placement& placement, std::span<const int64_t> gpu_bytes) const {
     const int64_t page = model_.state().page_tokens();
-    int64_t fits = 0;
-    for (int64_t step = Model::kMaxContext / page; step > 0; step /= 2) {
-      if (shortfall(placement, gpu_bytes, (fits + step) * page) <= 0) fits += step;
-    }
-    return std::min(fits * page, model_.context_limit());
+    const int64_t limit = model_.context_limit();
+    const auto fits = [&](int64_t count) {
+      return shortfall(placement, gpu_bytes, count * page) <= 0;
+    };
+    return std::min(page * largest_passing(ceil_div(limit, page), fits), limit);
   }
 
   void fill(Placement& placement, std::span<const int64_t> gpu_bytes, int64_t context) const {

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "checkpoint/checkpoint.h"
+#include "layers/rehearsal.h"
 
 namespace longskim {
 namespace {

@@ -31,21 +31,6 @@ struct StepLimits {
   int64_t tentative_rows = 0;
 };
 
-// Takes ops without running them, and finds the workspace that they would need.
-class Rehearsal final : public OpQueue {
- public:
-  explicit Rehearsal(const Backend& backend) : backend_(backend) {}
-
-  void submit(const Op& op) override {
-    workspace_ = std::max(workspace_, backend_.workspace_bytes(op));
-  }
-  int64_t workspace() const { return workspace_; }
-
- private:
-  const Backend& backend_;
-  int64_t workspace_ = 0;
-};
-
 // Bytes, found by walking the largest step without running it.
 struct ScratchPlan {
   int64_t inputs = 0;  // tokens and the description of the batch

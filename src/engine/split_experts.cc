@@ -1,7 +1,7 @@
 #include "engine/split_experts.h"
 
 #include "engine/local_experts.h"
-#include "engine/runner.h"
+#include "layers/rehearsal.h"
 
 namespace longskim {
 namespace {

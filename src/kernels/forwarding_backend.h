@@ -1,4 +1,4 @@
-// A back end that passes everything on to another, whose memory is the host's. To be derived from.
+// A back end that passes its work on to another, which has just one place. To be derived from.
 #pragma once
 
 #include "kernels/backend.h"

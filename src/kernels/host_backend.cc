@@ -1,6 +1,6 @@
 #include "kernels/host_backend.h"
 
-#include <cstring>
+#include <algorithm>
 #include <utility>
 
 #include "kernels/op_stage.h"

@@ -2,8 +2,8 @@
 
 namespace longskim {
 
-Tensor Step::lookup(const Weight& table, const Tensor& ids, Element element) {
-  const Tensor out = tensor(ids.rows, table.cols, element);
+Tensor Step::lookup(const Weight& table, const Tensor& ids) {
+  const Tensor out = tensor(ids.rows, table.cols);
   run(ops::Lookup{table, ids, out});
   return out;
 }

@@ -69,7 +69,7 @@ class Step {
     return batch_.chunk_of_row.rows;
   }
 
-  Tensor lookup(const Weight& table, const Tensor& ids, Element element = Element::kF32);
+  Tensor lookup(const Weight& table, const Tensor& ids);
   Tensor project(const Weight& weight, const Tensor& x, Rounding rounding = Rounding::kInFast);
 
   // The ring followed by this step's rows, which are rounded to the ring's format.

@@ -2,8 +2,8 @@
 // same with a norm on each query and key head.
 #include <cmath>
 
-#include "layers/feed_forward.h"
 #include "layers/grouped_attention.h"
+#include "models/declarations.h"
 #include "models/families.h"
 #include "models/frequencies.h"
 
@@ -64,9 +64,7 @@ class Llama final : public Model {
       layers_.push_back({.attention_norm = {t.gains("input_layernorm", s.width), s.eps},
                          .attention = attention(s, t.under("self_attn."), head_norms),
                          .feed_forward_norm = {t.gains("post_attention_layernorm", s.width), s.eps},
-                         .feed_forward = {.gate = t.matrix("mlp.gate_proj", s.hidden, s.width),
-                                          .up = t.matrix("mlp.up_proj", s.hidden, s.width),
-                                          .down = t.matrix("mlp.down_proj", s.width, s.hidden)}});
+                         .feed_forward = declare_feed_forward(t.under("mlp."), s.width, s.hidden)});
     }
     final_norm_ = {top.gains("model.norm", s.width), s.eps};
     head_ = s.tied ? embedding_ : top.matrix("lm_head", vocabulary_, s.width);

@@ -1,9 +1,9 @@
 #include "analysis/plan/housing.h"
 
 #include <algorithm>
-#include <functional>
 
 #include "base/units.h"
+#include "engine/bisection.h"
 #include "engine/cpu_plan.h"
 #include "engine/on_ranks.h"
 #include "engine/placement.h"
@@ -13,16 +13,6 @@ namespace longskim {
 namespace {
 
 constexpr int64_t kMostPlannedSequences = 4096;
-
-// The largest number up to `most` that passes, or 0. Those below one that passes pass too.
-int64_t largest_passing(int64_t most, const std::function<bool(int64_t)>& passes) {
-  int64_t least = 0;
-  while (least < most) {
-    const int64_t middle = (least + most + 1) / 2;
-    passes(middle) ? least = middle : most = middle - 1;
-  }
-  return least;
-}
 
 class Houser {
  public:

@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "analysis/recall/own_questions.h"
-#include "base/random.h"
 #include "checkpoint/hub/digest.h"
 
 namespace longskim::recall {

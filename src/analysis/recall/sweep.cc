@@ -122,8 +122,7 @@ class Sweep {
     const int64_t longest = kShortReplyTokens + 2 * options_.reply.max_tokens;
     notice(
         fmt::format("questions: {}; documents: {}, of {} tokens in all. Expect about {}, or {} if "
-                    "replies run to "
-                    "--max-tokens.",
+                    "replies run to --max-tokens.",
                     questions, documents, format_count(tokens),
                     format_duration(reading + kShortReplyTokens * each_reply_token),
                     format_duration(reading + longest * each_reply_token)));
