@@ -29,7 +29,7 @@ struct Rehouser final : HandleVisitor {
 
 }  // namespace
 
-void Router::submit(const Op& op) {
+void OpRouter::submit(const Op& op) {
   if (route_.host_tables && route_.host_tables->run(op, backend_)) return;
   if (route_.state.parts().size() == 1) return backend_.submit(op);
   Op routed = op;
@@ -44,7 +44,7 @@ void Router::submit(const Op& op) {
   backend_.submit(routed);
 }
 
-void Router::begin_layer(int layer, const Tensor& live) {
+void OpRouter::begin_layer(int layer, const Tensor& live) {
   if (before_layer_ && *before_layer_) (*before_layer_)(layer);
   if (!route_.gpu_of_layer.empty()) backend_.hand_over(route_.gpu_of_layer[layer], live);
 }

@@ -27,10 +27,10 @@ struct Route {
 // Called before each layer of a step. It may throw, to abandon the step.
 using BeforeLayer = std::function<void(int layer)>;
 
-class Router final : public OpQueue {
+class OpRouter final : public OpQueue {
  public:
   // A batch's chunks are described once for each part of the state, `part_pitch` bytes apart.
-  Router(Backend& backend, const Route& route, int64_t part_pitch)
+  OpRouter(Backend& backend, const Route& route, int64_t part_pitch)
       : backend_(backend), route_(route), part_pitch_(part_pitch) {}
 
   void submit(const Op& op) override;

@@ -95,7 +95,7 @@ class Runner {
   const ScratchPlan plan_;
   const std::unique_ptr<Allocation> scratch_;
   const Buffer logits_;
-  Router router_;
+  OpRouter router_;
   LocalExperts local_experts_;
   Tentative tentative_;
 
