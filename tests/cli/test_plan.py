@@ -115,6 +115,15 @@ def test_the_engine_starts_exactly_where_the_plan_fits(plan, longskim, tiny, pre
     )
 
 
+@pytest.mark.parametrize("chunk", [512, 16384])
+def test_scratch_does_not_grow_with_the_context(plan, chunk):
+    flags = ["deepseek-v4.1-flash", "--chunk", chunk, "--threads", 8]
+    near, far = (plan(*flags, "--context", context) for context in ("32K", "1M"))
+    assert near["chunk"] == far["chunk"] == chunk
+    assert near["scratch_bytes"] == far["scratch_bytes"]
+    assert far["scratch_bytes"] < 4 * chunk * far["context"] / 2  # half a matrix of scores
+
+
 def test_typed_rates_give_the_roofline(plan):
     found = plan("glm-5.2", "--context", "1M", "--sequences", 8, "--reasoning", 100)
     near, far = found["speeds"][0], found["speeds"][-1]

@@ -99,21 +99,32 @@ def test_a_full_queue_refuses_and_a_disconnect_frees_its_place(stream, serve, ti
     wait_until(lambda: counts() == (0, 0))
 
 
+def leave_at_first_progress(server, request):
+    connection = server.send(COMPLETE, request | {"stream": True, "return_progress": True})
+    for line in connection.getresponse():
+        seen = json.loads(line[6:] or "{}").get("prompt_progress")
+        if seen and seen["processed"] > seen["cache"]:
+            connection.sock.shutdown(socket.SHUT_RDWR)
+            wait_until(lambda: server.metric("num_requests_running") == 0)
+            return seen
+    pytest.fail("none of the prompt was left to read")
+
+
 def test_a_retry_resumes_a_prefill_that_kept_its_client_informed(serve, tiny):
     server = serve(tiny("kimi-k3.1-pro"), "--chunk=64")
-    request = long_prompt(200_000) | {"stream": True, "return_progress": True}
+    request = long_prompt(200_000)
+    first = leave_at_first_progress(server, request)
+    assert leave_at_first_progress(server, request)["cache"] >= first["processed"]
 
-    def progress():
-        connection = server.send(COMPLETE, request)
-        for line in connection.getresponse():
-            seen = json.loads(line[6:] or "{}").get("prompt_progress")
-            if seen and seen["processed"] > seen["cache"]:
-                connection.sock.shutdown(socket.SHUT_RDWR)
-                wait_until(lambda: server.metric("num_requests_running") == 0)
-                return seen
 
-    first = progress()
-    assert progress()["cache"] >= first["processed"]
+def test_a_disconnect_stops_a_prefill_that_is_not_streamed(serve, tiny):
+    server = serve(tiny("kimi-k3.1-pro"), "--chunk=64")
+    request = long_prompt(200_000)
+    connection = server.send(COMPLETE, request)
+    wait_until(lambda: server.metric("num_requests_running") == 1)
+    connection.close()
+    wait_until(lambda: server.metric("num_requests_running") == 0)
+    assert leave_at_first_progress(server, request)["cache"] < len(request["prompt"])
 
 
 @pytest.mark.heavy

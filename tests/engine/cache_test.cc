@@ -121,6 +121,21 @@ TEST_P(Caching, ATurnThatChangesThePromptsTailReusesTheRest) {
   EXPECT_EQ(checked(extended({first.prompt.begin(), first.prompt.end() - 2}, 9)).reused_tokens, 48);
 }
 
+TEST_P(Caching, AStopTokenIsFedOnceAndThePromptOutlastsItsReply) {
+  Request first = extended({}, 40, 4);
+  Request unstopped = first;
+  unstopped.cache_salt = "apart";
+  const Tokens said = serve(*scheduler_, unstopped).tokens;
+  first.stop_tokens = {said.back()};
+  const Reply reply = serve(*scheduler_, first);
+  ASSERT_EQ(reply.finish, Finish::kStopToken);
+
+  const Tokens history = joined(first.prompt, reply.tokens);
+  EXPECT_EQ(checked(extended(joined(history, first.stop_tokens), 5)).reused_tokens,
+            std::ssize(history));
+  EXPECT_EQ(checked(extended(joined(first.prompt, {said[0] ^ 1}), 5)).reused_tokens, 40);
+}
+
 TEST_P(Caching, ABranchPointIsReusedByTheThirdRequest) {
   const Tokens common = continued({}, 300, random_);
   serve(*scheduler_, extended(joined(common, {1}), 40));
@@ -219,6 +234,16 @@ TEST(CacheFormat, NamesAreThoseOfVersionOne) {
   const Tokens tokens = {1, 2, 3};
   EXPECT_EQ(PrefixNames("s", tokens, 2).name(3),
             "778d964c2bd88ee21100ea021c751841-1-4f23d0bc40b29d8bbbf32900541fa7b3");
+}
+
+TEST_F(CacheTest, ResumingAroundTheEndOfACompressedGroupEqualsAColdRun) {
+  load("deepseek-v4-flash");
+  Tokens history;
+  for (const int64_t past : {3, 4, 5, 127, 128, 129, 136}) {
+    const Request turn = extended(history, 128 + past - std::ssize(history), 1);
+    EXPECT_EQ(checked(turn).reused_tokens, std::ssize(history));
+    history = turn.prompt;
+  }
 }
 
 TEST_F(CacheTest, AnEditRecomputesAtMostAnIntervalBeforeIt) {

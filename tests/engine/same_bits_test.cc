@@ -7,6 +7,7 @@
 #include <list>
 
 #include "deferring_backend.h"
+#include "engine/options.h"
 #include "engine/runner.h"
 #include "engine/weights.h"
 #include "tiny_model.h"
@@ -85,11 +86,11 @@ enum class Queue { kImmediate, kDeferred };
 // Runs moves, checks every logit, and at its end checks that the sequences gave their memory back.
 class Machine {
  public:
-  Machine(const Loaded& loaded, int threads, Queue queue)
+  Machine(const Loaded& loaded, int threads, Queue queue, const StepLimits& limits = kLimits)
       : model_(*loaded.model),
         backend_(placed_backend(loaded, threads, queue)),
         route_(model_.state()),
-        runner_(model_, *backend_, route_, budget_, kLimits),
+        runner_(model_, *backend_, route_, budget_, limits),
         idle_bytes_(budget_.used()) {}
 
   ~Machine() {
@@ -125,7 +126,7 @@ class Machine {
     for (const Move& move : moves) {
       const auto next = move.reader->text->tokens.begin() + move.reader->position();
       Tokens& tokens = inputs.emplace_back(next, next + move.tokens);
-      for (TokenId i = 0; i < move.wrong_tokens; ++i) tokens.push_back(300 + i);  // in no text
+      for (TokenId i = 0; i < move.wrong_tokens; ++i) tokens.push_back(300 + i % 20);  // in no text
       chunks.push_back({&move.reader->sequence, tokens, move.logit_rows, move.is_draft});
       accepted.push_back(move.tokens);
     }
@@ -321,7 +322,7 @@ void do_everything_at_random(Machine& machine, const std::vector<Text>& texts, R
 
 class SameBits : public testing::TestWithParam<Setting> {};
 
-TEST_P(SameBits, HoweverTheTokensArrive) {
+TEST_P(SameBits, HoweverTheTokensAreChunkedBatchedForkedOrDrafted) {
   const int seed =
       testing::GTEST_FLAG(shuffle) ? testing::UnitTest::GetInstance()->random_seed() : 0;
   Random random(seed, std::hash<std::string>()(GetParam().preset));
@@ -359,6 +360,40 @@ std::vector<Setting> all_settings() {
 INSTANTIATE_TEST_SUITE_P(, SameBits, testing::ValuesIn(all_settings()),
                          testing::PrintToStringParamName());
 GTEST_ALLOW_UNINSTANTIATED_PARAMETERIZED_TEST(SameBits);
+
+class SameBitsAfterADraft : public SameBits {};
+
+// Up to the most that --draft takes, which is longer than the rings of convolutions and small
+// groups. Each draft runs beside a neighbour that reads only the accepted tokens.
+TEST_P(SameBitsAfterADraft, OfEveryDepth) {
+  constexpr int64_t kStart = 124;  // just before groups of 4 and of 128 end
+  constexpr int64_t kMostRows = 65;
+  Random random(1);
+  const Loaded loaded(GetParam());
+  Machine machine(loaded, 1, Queue::kImmediate, {kLength, kLength, kMostRows});
+  const Text text = machine.run_whole(continued({}, kStart + kMostRows + 1, random));
+  Reader base = machine.start(text);
+  machine.read_to(base, kStart);
+  const auto try_draft = [&](int64_t accepted, int64_t rows) {
+    Reader drafted = base.fork(), plain = base.fork();
+    machine.step({{&plain, accepted}, draft(drafted, accepted, rows)});
+    machine.step({{&plain, 1}, {&drafted, 1}});
+    EXPECT_TRUE(machine.state_of(drafted) == machine.state_of(plain)) << accepted << " of " << rows;
+  };
+  for (int64_t rows = 2; rows <= kMostRows; ++rows) {
+    if (rows > kDefaultDraftTokens + 1) {
+      try_draft(1 + random.below(rows), rows);
+      continue;
+    }
+    for (int64_t accepted = 1; accepted <= rows; ++accepted) try_draft(accepted, rows);
+  }
+}
+
+// Windows and compressors, and recurrent state.
+INSTANTIATE_TEST_SUITE_P(, SameBitsAfterADraft,
+                         testing::Values(Setting{"deepseek-v4-flash", "auto", Precision::kFast},
+                                         Setting{"kimi-k3.1-pro", "auto", Precision::kFast}),
+                         testing::PrintToStringParamName());
 
 }  // namespace
 }  // namespace longskim

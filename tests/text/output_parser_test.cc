@@ -197,6 +197,17 @@ TEST(OutputParser, GivesARenderedReplyBackWhereverItIsSplit) {
   }
 }
 
+TEST(OutputParser, NeitherAddsNorDropsSpacesBesideControlTokens) {
+  const Chat chat = read_chat(kRequest);
+  const std::string arguments = R"({"text": " a , b .  ", "maybe": "c"})";
+  const ChatModel model("kimi_k3");
+  const Tokenizer tokenizer = model.tokenizer();
+  const auto format = model.format();
+  const std::vector<TokenId> ids =
+      generated(*format, tokenizer, chat, {Role::kAssistant, "A", "R", {{"", "f", arguments}}});
+  EXPECT_EQ(parse(*format->parser(chat, tokenizer), ids), (Reply{"R", "A", {"f " + arguments}}));
+}
+
 TEST(OutputParser, ReportsACallThatIsCutOffAnywhere) {
   const Chat chat = read_chat(kRequest);
   const std::string arguments = R"({"text": "é😀", "n": 12})";
