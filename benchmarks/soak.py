@@ -82,7 +82,9 @@ def act_once(server: Server, case: Case, chance: random.Random) -> str:
     way = chance.choices(["plain", "slow", "leaves", "bad", "half"], [10, 2, 4, 2, 1])[0]
     if way == "half":
         with socket.create_connection(("127.0.0.1", server.port)) as raw:
-            raw.sendall(b"POST /v1/messages HTTP/1.1\r\nHost: localhost\r\nContent-Length: 9\r\n\r\n{")
+            raw.sendall(
+                b"POST /v1/messages HTTP/1.1\r\nHost: localhost\r\nContent-Length: 9\r\n\r\n{"
+            )
             time.sleep(chance.random())
         return "left while sending"
     salt = {"cache_salt": str(chance.choice([0, 0, 1, chance.random()]))}

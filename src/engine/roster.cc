@@ -27,7 +27,8 @@ Roster::Roster(Engine& engine, const SchedulerOptions& options)
       has_carries_(engine.model().state().carry_bytes() > 0),
       interval_(snapshot_interval(engine)),
       cache_(engine, options.disk) {
-  if (options.tokenizer) spellings_.emplace(*options.tokenizer, cache_.disk());
+  if (options.tokenizer)
+    spellings_.emplace(*options.tokenizer, engine.model().vocabulary(), cache_.disk());
 }
 
 std::shared_ptr<const Reply> Roster::add(Request request) {

@@ -13,17 +13,16 @@ Target safetensors, config, tokenizer, output_parser, schema, chat_completions, 
     messages, responses, cache_files, lock;
 
 // By the name of their folder in corpus/.
-inline const std::map<std::string_view, Target*> kTargets = {
-    {"safetensors", safetensors},
-    {"config", config},
-    {"tokenizer", tokenizer},
-    {"output_parser", output_parser},
-    {"schema", schema},
-    {"chat_completions", chat_completions},
-    {"completions", completions},
-    {"messages", messages},
-    {"responses", responses},
-    {"cache_files", cache_files},
-    {"lock", lock}};
+inline const std::map<std::string_view, Target*> kTargets = {{"safetensors", safetensors},
+                                                             {"config", config},
+                                                             {"tokenizer", tokenizer},
+                                                             {"output_parser", output_parser},
+                                                             {"schema", schema},
+                                                             {"chat_completions", chat_completions},
+                                                             {"completions", completions},
+                                                             {"messages", messages},
+                                                             {"responses", responses},
+                                                             {"cache_files", cache_files},
+                                                             {"lock", lock}};
 
 }  // namespace longskim::fuzz

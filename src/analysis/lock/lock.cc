@@ -113,8 +113,8 @@ void write_lock(const std::filesystem::path& path, const Lock& lock) {
   if (lock.contents.config) {
     Lines files;
     for (const auto& [name, record] : lock.contents.files) {
-      files.push_back(fmt::format(R"({}: {{"size": {}, "sha256": "{}"}})", quoted_text(name),
-                                  record.size, record.sha256));
+      files.push_back(fmt::format(R"({}: {{"size": {}, "sha256": {}}})", quoted_text(name),
+                                  record.size, quoted_text(record.sha256)));
     }
     add("files", block_of('{', files, '}'));
     add("config", Json::parse(lock.contents.config->dump()).dump(2));

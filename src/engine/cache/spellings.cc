@@ -2,7 +2,7 @@
 
 #include <xxhash.h>
 
-#include <cstring>
+#include <algorithm>
 
 namespace longskim {
 
@@ -72,6 +72,8 @@ void Spellings::fetch(const std::string& key) {
       std::ranges::copy(bytes.first(ids.size() * sizeof(TokenId)),
                         reinterpret_cast<std::byte*>(ids.data()));
       if (ids.empty() || ids[0] < 0 || ids[0] >= std::ssize(ids)) return false;
+      const auto is_unknown = [&](TokenId id) { return id < 0 || id >= vocabulary_; };
+      if (std::any_of(ids.begin() + 1, ids.end(), is_unknown)) return false;
       add(name, std::move(ids));
       return true;
     });

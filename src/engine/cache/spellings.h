@@ -16,7 +16,8 @@ namespace longskim {
 // and then the ids of the same as it will return. On disk that is KEY-HASH.ids.
 class Spellings {
  public:
-  Spellings(Tokenizer tokenizer, DiskStore& disk) : tokenizer_(std::move(tokenizer)), disk_(disk) {}
+  Spellings(Tokenizer tokenizer, int64_t vocabulary, DiskStore& disk)
+      : tokenizer_(std::move(tokenizer)), vocabulary_(vocabulary), disk_(disk) {}
 
   // `returned` is empty if it is not known.
   void remember(std::string_view salt, std::span<const TokenId> prompt,
@@ -39,6 +40,7 @@ class Spellings {
   void fetch(const std::string& key);
 
   const Tokenizer tokenizer_;
+  const int64_t vocabulary_;
   DiskStore& disk_;
   std::map<std::string, std::vector<TokenId>> replies_;  // by name
   std::deque<std::string> oldest_first_;

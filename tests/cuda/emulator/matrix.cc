@@ -13,11 +13,6 @@ struct Bf16 {
   static constexpr int kPerWord = 2;
   static float value(uint32_t word, int i) { return __uint_as_float(word >> 16 * i << 16); }
 };
-struct Tf32 {
-  using Sum = float;
-  static constexpr int kPerWord = 1;
-  static float value(uint32_t word, int /*i*/) { return __uint_as_float(word & 0xFFFFE000); }
-};
 struct Int8 {  // a float holds the sum of 32 such products exactly
   using Sum = int;
   static constexpr int kPerWord = 4;
@@ -95,10 +90,6 @@ struct Load {
 
 void mma_bf16(float (&sums)[4], const uint32_t (&a)[4], uint32_t b0, uint32_t b1) {
   Product<Bf16>{sums, a, {b0, b1}}.run();
-}
-
-void mma_tf32(float (&sums)[4], const uint32_t (&a)[4], uint32_t b0, uint32_t b1) {
-  Product<Tf32>{sums, a, {b0, b1}}.run();
 }
 
 void mma_int8(int (&sums)[4], const uint32_t (&a)[4], uint32_t b0, uint32_t b1) {

@@ -34,7 +34,8 @@ void config(std::string_view input) {
   const auto model = make_model(parsed, Precision::kFast, Drafts::kWith);
   double values = 0;
   for (const TensorEntry& entry : model->tensors().entries) {
-    values += 1000 + std::accumulate(entry.shape.begin(), entry.shape.end(), 1.0, std::multiplies());
+    values +=
+        1000 + std::accumulate(entry.shape.begin(), entry.shape.end(), 1.0, std::multiplies());
   }
   if (values > kMostValues) return;
 

@@ -56,7 +56,8 @@ void generate_reply(const ServedModel& model, Task& task, std::string_view wish,
       }
       request.constraint->accept(id);
     }
-    if (std::ranges::count(request.stop_tokens, id) > 0) return assembler.finish(Finish::kStopToken);
+    if (std::ranges::count(request.stop_tokens, id) > 0)
+      return assembler.finish(Finish::kStopToken);
     if (!assembler.push(id, request.top_scores ? &score : nullptr)) return assembler.finish({});
   }
   assembler.finish(Finish::kMaxTokens);

@@ -49,9 +49,9 @@ class StoredTurn {
   const TempFolder cache_;
   const DiskOptions disk_{cache_.path(), 1 << 30};
   Engine engine_{model_.path(), {.threads = 1, .context = 64, .spare_carries = 4}};
-  Request next_{.sampling = {.temperature = 0},
-                .max_tokens = 2,
-                .as_returned = [](auto, bool) { return Tokens(); }};
+  Request next_{.sampling = {.temperature = 0}, .max_tokens = 2, .as_returned = [](auto, bool) {
+                  return Tokens();
+                }};
   std::map<std::string, std::string> files_;
   Tokens expected_;
 };

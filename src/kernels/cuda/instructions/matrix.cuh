@@ -20,12 +20,6 @@ __device__ inline void mma_bf16(float (&sums)[4], const uint32_t (&a)[4], uint32
   LONGSKIM_MMA("m16n8k16.row.col.f32.bf16.bf16.f32", "+f");
 }
 
-// Reads float32 bits, and ignores the last 13 of each.
-__device__ inline void mma_tf32(float (&sums)[4], const uint32_t (&a)[4], uint32_t b0,
-                                uint32_t b1) {
-  LONGSKIM_MMA("m16n8k8.row.col.f32.tf32.tf32.f32", "+f");
-}
-
 __device__ inline void mma_int8(int (&sums)[4], const uint32_t (&a)[4], uint32_t b0, uint32_t b1) {
   LONGSKIM_MMA("m16n8k32.row.col.s32.s8.s8.s32", "+r");
 }

@@ -13,7 +13,6 @@
 
 namespace longskim::cuda {
 
-inline constexpr int kSliceBytes = 64;
 inline constexpr int kUnitCols = 8;
 inline constexpr int kTileTokens = 8;
 

@@ -58,7 +58,8 @@ TEST_F(Emulator, CatchesLanesThatPartWays) {
 
 TEST_F(Emulator, CatchesMisalignedVectors) {
   const uint32_t* words = device_words(16);
-  EXPECT_DEATH(run([=] { shared_words()[0] = load_streaming(words + 2).x; }), "misaligned");
+  const auto* vector = reinterpret_cast<const uint4*>(words + 2);
+  EXPECT_DEATH(run([=] { shared_words()[0] = vector->x; }), "misaligned");
   EXPECT_DEATH(run([=] { copy_async<16>(shared_words(), words + 2); }), "misaligned");
 }
 

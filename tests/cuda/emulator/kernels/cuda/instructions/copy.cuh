@@ -25,8 +25,6 @@ void await_copies() {
   emulator::finish_copies(kPending);
 }
 
-inline uint4 load_streaming(const void* global) { return *static_cast<const uint4*>(global); }
-
 inline void prefetch_to_l2(const void* /*global*/) {}
 
 }  // namespace longskim::cuda
