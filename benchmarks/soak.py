@@ -117,7 +117,7 @@ def run_client(server: Server, cases: list[Case], seed: int, deadline: float) ->
 
 
 def settled_bytes(server: Server) -> float:
-    """The budget in use once whole contexts have pushed all else out. A lost page would add to it."""
+    """The budget in use once whole contexts have pushed all else out, but for lost pages."""
     for token in range(1, 13):
         server.call("/v1/completions", {"prompt": [token] * (CONTEXT - 1), "max_tokens": 1})
     return server.metric("longskim:memory_bytes")

@@ -13,5 +13,6 @@ add_executable(fuzzer EXCLUDE_FROM_ALL main.cc)
 target_link_libraries(fuzzer PRIVATE fuzz_targets)
 target_link_options(fuzzer PRIVATE -fsanitize=fuzzer)
 if(CMAKE_CXX_FLAGS MATCHES fuzzer-no-link)
-  target_compile_options(longskim_kernels PRIVATE -fno-sanitize=fuzzer-no-link)  # they parse nothing
+  # They parse nothing, and Clang takes minutes to instrument their unrolled loops.
+  target_compile_options(longskim_kernels PRIVATE -fno-sanitize=fuzzer-no-link,undefined)
 endif()
