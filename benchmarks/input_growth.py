@@ -60,7 +60,7 @@ def with_bytes(count: int) -> dict[str, Any]:
 # Each with a size that is large, but usual for a coding agent.
 REQUESTS: dict[str, tuple[Callable[[int], dict[str, Any]], int]] = {
     "messages": (with_messages, 500),
-    "tools": (with_tools, 100),
+    "tools": (with_tools, 50),
     "schema": (with_schema, 500),
     "prompt bytes": (with_bytes, 400_000),
 }

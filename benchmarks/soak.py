@@ -136,11 +136,11 @@ def main() -> int:
     with tempfile.TemporaryDirectory() as temporary:
         model = tiny_model(args.preset, Path(temporary, "model"))
         with serving(model, *flags, "--cache-size=0") as server:
-            # Room for the state of about one whole context and a half.
+            # Room for what one whole context leaves behind, and no more.
             idle = server.metric("longskim:memory_bytes")
             server.call("/v1/completions", {"prompt": [1] * (CONTEXT - 1), "max_tokens": 1})
             one = server.metric("longskim:memory_bytes") - idle
-            flags.append(f"--memory={int(idle + 1.5 * one)}")
+            flags.append(f"--memory={int(idle + one)}")
             for number, case in enumerate(cases):
                 reply = server.call(case.path, case.body | {"cache_salt": str(number)})
                 case.solo = what_was_said(reply)
