@@ -38,6 +38,7 @@ void LookupDrafter::take_in(std::span<const TokenId> text, bool guessing) {
   for (const int64_t length : kKeyLengths) {
     if (length > end) break;
     int32_t& latest = latest_[hash_of(text.last(length))];
+    if (latest == end) continue;  // both keys have one hash, and the text would match itself
     int64_t match = 0;
     while (guessing && match < std::min<int64_t>(latest, kLongestMatch) &&
            text[latest - 1 - match] == text[end - 1 - match]) {

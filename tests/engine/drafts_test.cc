@@ -34,6 +34,17 @@ TEST(LookupDrafter, DraftsNothingWithoutAMatchOrWhenDraftsCostAsMuchAsSteps) {
   EXPECT_THAT(drafted(second, Tokens(50, 7), 5, 1.0), IsEmpty());
 }
 
+// Long enough for keys of both lengths to have one hash somewhere.
+TEST(LookupDrafter, DraftsNothingFromATextThatNeverRepeats) {
+  LookupDrafter drafter;
+  Tokens text, guesses;
+  while (text.size() < 120'000) {
+    text.push_back(static_cast<TokenId>(text.size()));
+    drafter.draft(text, 4, 0.01, guesses);
+  }
+  EXPECT_THAT(guesses, IsEmpty());
+}
+
 TEST(LookupDrafter, StopsWhileItsGuessesAreWrongAndStartsAgain) {
   LookupDrafter drafter;
   Tokens text;

@@ -52,6 +52,13 @@ unsigned argument_types(const Tool* tool, std::string_view key) {
   return schema ? allowed_types(*schema, parameters->find("$defs")) : 0;
 }
 
+constexpr std::string_view kNoObject = "has arguments that are not a JSON object";
+
+bool is_json_object(std::string_view text) {
+  const std::optional<JsonValue> value = JsonValue::try_parse(text);
+  return value && value->is_object();
+}
+
 std::string_view name_in_id(std::string_view id) {
   constexpr std::string_view kPrefix = "functions.";
   if (id.starts_with(kPrefix)) id.remove_prefix(kPrefix.size());
@@ -78,6 +85,7 @@ void CallReader::take(std::string_view text, ReplyDelta& delta) {
     write(json_escaped(text), delta);
   } else if (part_ == Part::kJson) {
     has_json_ = true;
+    held_ += text;
     write(text, delta);
   } else if (part_ == Part::kGap) {
     if (!trimmed(text).empty()) fail("has text outside its arguments", delta);
@@ -158,6 +166,7 @@ void CallReader::end_part(ReplyDelta& delta) {
   if (ended == Part::kKey) key_ = held_;
   if (ended == Part::kString) write("\"", delta);
   if (ended == Part::kValue) write(held_value(), delta);
+  if (ended == Part::kJson && has_json_ && !is_json_object(held_)) fail(kNoObject, delta);
   held_.clear();
 }
 
@@ -182,6 +191,7 @@ void CallReader::read_envelope(std::string_view text, ReplyDelta& delta) {
   }
   announce(name, "", delta);
   has_json_ = !arguments.empty();
+  if (has_json_ && !is_json_object(arguments)) fail(kNoObject, delta);
   if (part_ != Part::kBroken) write(arguments, delta);
 }
 
