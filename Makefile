@@ -10,8 +10,9 @@ JOBS ?= $(shell nproc)
 # same-bits, cache, tracing and emulated cases.
 SLOW_UNDER_SANITIZERS := Golden.*_reference|^Presets[.]|ModelsInDepth|OnAmpere|$\
   ReadBySeveralThreads|TenTurns.*(_0|v4_pro|v3_2|kimi_k2|kimi_k3_4|llama)|$\
-  AnEditRecomputes|Caching.*qwen3|Tracing.*(v4_|glm)|LongestResident|$\
+  AnEditRecomputes|AfterADraft|TwoToThe31|Caching.*qwen3|Tracing.*(v4_|glm)|LongestResident|$\
   SameBits.*(_exact|avx512|deepseek_v[34]_[2fp]|kimi_k2|kimi_k3_[an]|kimi_linear|llama|qwen3|glm)
+WITH_THREADS := Scheduling.*:CacheTest.*:Caching.*:ExpertCache.*:StreamedRequests.*
 SANITIZED_COMMANDS := $(foreach name,bad_checkpoints run serve,tests/cli/test_$(name).py)
 FUZZ_TARGETS ?= $(notdir $(wildcard tests/fuzz/corpus/*))
 FUZZ_SECONDS ?= 600
@@ -83,7 +84,7 @@ races:
 	cmake --build --preset threads -j $(JOBS) --target base_test kernels_test engine_test longskim
 	build/threads/tests/base_test --gtest_brief=1
 	build/threads/tests/kernels_test --gtest_brief=1
-	build/threads/tests/engine_test --gtest_brief=1 --gtest_filter='*SeveralThreads*'
+	build/threads/tests/engine_test --gtest_brief=1 --gtest_filter='$(WITH_THREADS)'
 	$(PYTHON) -m pytest tests/cli/test_serve.py --build=build/threads -m "not heavy"
 
 fuzz: configure
@@ -91,6 +92,10 @@ fuzz: configure
 	cmake --preset fuzz
 	cmake --build --preset fuzz -j $(JOBS) --target fuzzer
 	printf '%s\n' $(FUZZ_TARGETS) | xargs -P $(JOBS) -I {} scripts/fuzz.sh {} $(FUZZ_SECONDS)
+
+soak: all
+	scripts/install-packages.sh python
+	python3 benchmarks/soak.py
 
 # For a machine with no compiler, copy this checkout there with build/gpu-check in it.
 gpu-programs: benchmarks
