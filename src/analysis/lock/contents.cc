@@ -7,6 +7,7 @@
 #include "base/machine.h"
 #include "base/together.h"
 #include "base/units.h"
+#include "checkpoint/checkpoint.h"
 #include "checkpoint/hub/digest.h"
 #include "checkpoint/hub/snapshot.h"
 #include "checkpoint/locate.h"
@@ -66,12 +67,12 @@ void compare_settings(const Json& pinned, const Json& now, const std::string& ke
 Contents contents_of_folder(const fs::path& folder, const Contents* pinned,
                             const std::optional<fs::path>& hash_memory) {
   std::set<std::string> names(hub::kOptionalFiles.begin(), hub::kOptionalFiles.end());
-  const bool is_sharded = exists(folder / hub::kIndexFile);
-  names.insert({hub::kConfigFile, is_sharded ? hub::kIndexFile : hub::kUnshardedFile});
+  const bool is_sharded = exists(folder / kShardIndexName);
+  names.insert({hub::kConfigFile, is_sharded ? kShardIndexName : kSingleShardName});
   std::optional<Config> config;
   try {
     config = read_model_config(folder);
-    if (is_sharded) names.merge(hub::read_shard_names(folder / hub::kIndexFile));
+    if (is_sharded) names.merge(hub::read_shard_names(folder / kShardIndexName));
   } catch (const BadInput&) {
     if (!pinned) throw;
   }

@@ -11,6 +11,7 @@
 #include "base/json.h"
 #include "base/together.h"
 #include "base/units.h"
+#include "checkpoint/checkpoint.h"
 #include "checkpoint/hub/consent.h"
 #include "checkpoint/hub/digest.h"
 #include "checkpoint/hub/listing.h"
@@ -138,8 +139,8 @@ class Download {
 
   // Small files come first, so that a gate or a broken link shows before the long wait.
   Files choose_files() {
-    const std::optional<RemoteFile> index = find_small(kIndexFile);
-    const std::optional<RemoteFile> weights = index ? index : listing_.find(kUnshardedFile);
+    const std::optional<RemoteFile> index = find_small(kShardIndexName);
+    const std::optional<RemoteFile> weights = index ? index : listing_.find(kSingleShardName);
     const std::optional<RemoteFile> config = find_small(kConfigFile);
     if (!weights && listing_.holds_gguf()) {
       throw BadInput(
@@ -148,9 +149,9 @@ class Download {
           name());
     }
     if (!weights || !config) {
-      throw BadInput("{} has no {}. Name a repository that holds a model's safetensors release.",
-                     name(),
-                     config ? fmt::format("{} or {}", kUnshardedFile, kIndexFile) : kConfigFile);
+      throw BadInput(
+          "{} has no {}. Name a repository that holds a model's safetensors release.", name(),
+          config ? fmt::format("{} or {}", kSingleShardName, kShardIndexName) : kConfigFile);
     }
     Files files = {*config};
     for (const char* path : kOptionalFiles) {

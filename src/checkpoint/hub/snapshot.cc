@@ -6,6 +6,7 @@
 
 #include "base/error.h"
 #include "base/json.h"
+#include "checkpoint/checkpoint.h"
 
 namespace longskim::hub {
 namespace {
@@ -61,15 +62,16 @@ SnapshotState examine_snapshot(const Cache& cache, const std::string& commit) {
     return size && (!is_noted(name) || size == noted->at(name));
   };
 
-  std::set<std::string> needed = {kUnshardedFile};
-  if (is_here(kIndexFile)) {
+  std::set<std::string> needed = {kSingleShardName};
+  if (is_here(kShardIndexName)) {
     try {
-      needed = read_shard_names(folder / kIndexFile);
+      needed = read_shard_names(folder / kShardIndexName);
     } catch (const BadInput&) {
-      return {.lacking = {kIndexFile}};  // the download mends it, or says what is wrong with it
+      return {
+          .lacking = {kShardIndexName}};  // the download mends it, or says what is wrong with it
     }
-  } else if (is_noted(kIndexFile)) {
-    needed = {kIndexFile};
+  } else if (is_noted(kShardIndexName)) {
+    needed = {kShardIndexName};
   }
   needed.insert(kConfigFile);
 

@@ -14,8 +14,6 @@
 namespace longskim::hub {
 
 inline constexpr const char* kConfigFile = "config.json";
-inline constexpr const char* kIndexFile = "model.safetensors.index.json";
-inline constexpr const char* kUnshardedFile = "model.safetensors";
 
 // Each is fetched if the repository has it. The Python file is read as data, never run.
 inline constexpr std::array kOptionalFiles = {
