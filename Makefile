@@ -3,8 +3,10 @@
 # Empty: the first of scripts/demo.sh's models that the hub serves.
 MODEL ?=
 CMAKE_FLAGS ?= -DLONGSKIM_WERROR=OFF
+# ON compiles each folder as one file, which is quickest from nothing. OFF is quickest after an edit.
+UNITY ?= ON
 # For build/ alone. The default undoes what .ci/run and `make check-all` leave there.
-RELEASE_FLAGS ?= -DCMAKE_UNITY_BUILD=OFF -ULONGSKIM_CUDA_ARCHITECTURES
+RELEASE_FLAGS ?= -ULONGSKIM_CUDA_ARCHITECTURES
 JOBS ?= $(shell nproc)
 # Left to `make check-all`: whole models on the reference kernels, full-size tables, and most
 # same-bits, cache, tracing and emulated cases.
@@ -63,8 +65,8 @@ sanitize: configure venv
 # compiles each source on its own, which shows missing includes and unused names.
 check-all:
 	.ci/run
-	$(MAKE) programs benchmarks CMAKE_FLAGS=-DLONGSKIM_WERROR=ON \
-	  RELEASE_FLAGS="-DCMAKE_UNITY_BUILD=OFF '-DLONGSKIM_CUDA_ARCHITECTURES=80;90;120'"
+	$(MAKE) programs benchmarks CMAKE_FLAGS=-DLONGSKIM_WERROR=ON UNITY=OFF \
+	  RELEASE_FLAGS="'-DLONGSKIM_CUDA_ARCHITECTURES=80;90;120'"
 	$(MAKE) -j 2 --output-sync=line slow-tests slow-sanitize
 	$(MAKE) races wheel
 	scripts/test-neon.sh --gtest_brief=1
@@ -125,7 +127,7 @@ linters: venv
 
 configure:
 	scripts/install-packages.sh build
-	cmake --preset release $(CMAKE_FLAGS) $(RELEASE_FLAGS)
+	cmake --preset release $(CMAKE_FLAGS) -DCMAKE_UNITY_BUILD=$(UNITY) $(RELEASE_FLAGS)
 
 venv:
 	scripts/install-packages.sh python

@@ -1,5 +1,5 @@
 # With CMAKE_UNITY_BUILD, all sources of a target are compiled as one file. Most of the time goes to
-# library headers, so that is several times faster. CI, the sanitizers and the linter use it.
+# library headers, so that is several times faster. The Makefile asks for it unless UNITY=OFF.
 #
 # Private names then meet. Where two clash, rename one, or list its file here.
 file(GLOB_RECURSE apart CONFIGURE_DEPENDS
