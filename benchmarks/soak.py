@@ -64,7 +64,7 @@ def make_cases(count: int) -> list[Case]:
 
 def what_was_said(reply: bytes) -> dict[str, list[Any]]:
     """Characters and log-probabilities, however a stream was cut into events."""
-    said = defaultdict(list)
+    said: dict[str, list[Any]] = defaultdict(list)
 
     def gather(members: dict[str, Any]) -> dict[str, Any]:
         for key in SAID_KEYS & members.keys():

@@ -6,12 +6,21 @@
 #include <sys/socket.h>
 #include <sys/stat.h>
 #include <unistd.h>
+#ifdef __GLIBC__
+#include <malloc.h>
+#endif
 
 #include <cerrno>
 #include <filesystem>
 #include <fstream>
 
 namespace longskim::platform {
+
+void give_back_free_memory() {
+#ifdef __GLIBC__
+  malloc_trim(0);
+#endif
+}
 
 #ifdef __APPLE__
 timespec time_of_write(const struct stat& status) { return status.st_mtimespec; }

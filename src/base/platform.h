@@ -42,6 +42,10 @@ enum class PageUse {
 // A hint. `pages` starts at a page.
 void advise(std::span<const std::byte> pages, PageUse use);
 
+// A hint to the allocator. Many threads leave scattered free pages, which glibc would keep for
+// good.
+void give_back_free_memory();
+
 // Puts writable zeros in the place of a mapping. A signal handler may call this.
 bool replace_with_zeros(void* start, size_t bytes);
 

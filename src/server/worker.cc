@@ -4,6 +4,7 @@
 
 #include "base/console.h"
 #include "base/interrupt.h"
+#include "base/platform.h"
 #include "engine/disk/streamed_weights.h"
 #include "server/api_error.h"
 
@@ -130,9 +131,14 @@ void Worker::step(double grace, Stopwatch& stopping) try {
 }
 
 void Worker::run(double grace) {
+  constexpr double kSecondsBetweenTidying = 10;
   DiskStore& disk = scheduler_.roster().disk();
   try {
-    for (Stopwatch stopping;;) {
+    for (Stopwatch stopping, untidy;;) {
+      if (untidy.seconds() > kSecondsBetweenTidying) {
+        platform::give_back_free_memory();
+        untidy.lap();
+      }
       if (!is_stopping_) stopping.lap();
       if (take_orders(stopping.seconds() > grace)) {
         step(grace, stopping);

@@ -56,7 +56,7 @@ class PrefixTree {
   void tick(int64_t tokens) { clock_ += tokens; }
 
  private:
-  static constexpr size_t kMostRemembered = 1 << 16;
+  static constexpr size_t kMostRemembered = 4096;  // evictions, to explain later misses by
 
   double worth(const Entry& entry) const;
 

@@ -53,7 +53,8 @@ void Spellings::add(const std::string& name, std::vector<TokenId> ids) {
   tokens_ += std::ssize(ids);
   replies_[name] = std::move(ids);
   oldest_first_.push_back(name);
-  for (; tokens_ > kMostTokensInMemory; oldest_first_.pop_front()) {
+  for (; tokens_ > kMostTokensInMemory || replies_.size() > kMostRepliesInMemory;
+       oldest_first_.pop_front()) {
     tokens_ -= std::ssize(replies_.extract(oldest_first_.front()).mapped());
   }
 }
