@@ -25,6 +25,7 @@ Endpoint::Endpoint(const std::string& url, const std::optional<std::string>& mod
   if (origin_.empty() || url.find_first_of("?#") != std::string::npos) {
     throw BadInput("--url: expected an http or https address, such as http://127.0.0.1:8000/v1");
   }
+  if (base_.ends_with("/chat/completions")) base_.erase(base_.rfind("/chat/"));
   if (std::ranges::count(base_, '/') == 2) base_ += "/v1";
   if (const char* found = std::getenv("OPENAI_API_KEY"); found && *found) {
     const std::string key = found;

@@ -39,7 +39,8 @@ std::string format_bytes(int64_t bytes) {
   constexpr std::array kUnits = {"KiB", "MiB", "GiB", "TiB"};
   double value = bytes / 1024.0;
   size_t unit = 0;
-  for (; value >= 1024 && unit + 1 < kUnits.size(); ++unit) value /= 1024;
+  // The largest models are told apart in GiB, and not in tenths of a TiB.
+  for (; value >= (unit == 2 ? 10'000 : 1024) && unit + 1 < kUnits.size(); ++unit) value /= 1024;
   return fmt::format("{:.1f} {}", value, kUnits[unit]);
 }
 

@@ -25,7 +25,7 @@ hub::ModelName parse_hub_name(const std::string& model) {
   if (error) throw BadInput("cannot open {}: {}", model, error.message());
   throw BadInput(
       "there is no folder '{}'. Give a model's folder, or a hub name as owner/name or "
-      "owner/name@revision.",
+      "owner/name@revision, with no address before it. Only plan and synth take presets.",
       model);
 }
 

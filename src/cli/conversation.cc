@@ -15,6 +15,10 @@ std::string_view why_cut_short(Finish finish) {
   return finish == Finish::kContextFull ? "; stopped because the context is full" : "";
 }
 
+std::string rate_if_any(int64_t tokens, double seconds) {
+  return tokens > 0 ? fmt::format(", {:.1f}/s", tokens / seconds) : "";
+}
+
 // Of the disk alone. The progress bar then follows the prompt layer by layer.
 void announce_wait(const StreamedWeights& streamed, double rate, int64_t tokens, int64_t chunk) {
   double bytes = 0;
@@ -93,10 +97,10 @@ void Conversation::say(const std::string& text, std::string_view name) {
 
   // The first token comes with the prefill, and a stop token takes a step of its own.
   const int64_t steps = std::ssize(reply->tokens) - (reply->finish != Finish::kStopToken);
-  notice(fmt::format("prompt {} tokens ({} reused), {:.0f}/s; reply {} tokens, {:.1f}/s; {}{}",
-                     prompt_tokens, reply->reused_tokens,
-                     (prompt_tokens - reply->reused_tokens) / prefill_seconds, reply->tokens.size(),
-                     std::max<int64_t>(steps, 0) / watch.lap(), engine_.description(),
+  notice(fmt::format("prompt {} tokens ({} reused){}; reply {} tokens{}; {}{}", prompt_tokens,
+                     reply->reused_tokens,
+                     rate_if_any(prompt_tokens - reply->reused_tokens, prefill_seconds),
+                     reply->tokens.size(), rate_if_any(steps, watch.lap()), engine_.description(),
                      why_cut_short(*reply->finish)));
 }
 

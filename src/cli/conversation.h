@@ -27,6 +27,11 @@ class Conversation {
   // throws BadInput, calling it `name`, and is forgotten.
   void say(const std::string& text, std::string_view name);
 
+  // All but the system message.
+  void forget_turns() {
+    std::erase_if(chat_.messages, [](const Message& each) { return each.role != Role::kSystem; });
+  }
+
   // Throws as say() would, but runs nothing.
   void check_fits(const std::string& text, std::string_view name) {
     make_request(with(text), name);

@@ -135,6 +135,13 @@ ParsedCommand parse_command(std::span<const Command> commands, int argc, char** 
     app.parse(argc, argv);
   } catch (const CLI::Success& request) {  // --help or --version
     return {[exit_code = app.exit(request)] { return exit_code; }};
+  } catch (const CLI::ExtrasError&) {  // whose own message lists the words backwards
+    const std::string word = app.remaining(/*recurse=*/true).at(0);
+    throw BadInput("found '{}', {}. See --help.", word,
+                   word.starts_with('-') ? "which is not a flag here"
+                   : app.get_subcommands().empty()
+                       ? "which is not a command"
+                       : "one argument too many. Quote a prompt, and repeat a flag for each value");
   } catch (const CLI::ParseError& error) {
     throw BadInput("{}. See --help.", error.what());
   }

@@ -33,6 +33,9 @@ LineEditor::LineEditor() : history_(history_init()) {
   ::history(history_, &event, H_SETSIZE, 1000);
   el_set(editor_, EL_HIST, ::history, history_);
   el_set(editor_, EL_EDITOR, "emacs");
+  el_set(editor_, EL_BIND, "^I", "ed-insert", nullptr);  // or pasted tabs would be dropped
+  el_set(editor_, EL_BIND, "\033[1;5D", "ed-prev-word", nullptr);
+  el_set(editor_, EL_BIND, "\033[1;5C", "em-next-word", nullptr);
   el_set(editor_, EL_PROMPT, prompt);
   el_set(editor_, EL_GETCFN, read_key);
   std::setvbuf(stdin, nullptr, _IONBF, 0);  // so that no key waits where polling cannot see it
@@ -45,13 +48,16 @@ LineEditor::~LineEditor() {
 
 std::optional<std::string> LineEditor::read() {
   std::string message;
+  bool was_interrupted = false;
   while (message.find_first_not_of(" \t\n") == std::string::npos || input_arrives_within(10)) {
     int length = 0;
     const char* line = el_gets(editor_, &length);
     const LineInfo* typed = el_line(editor_);
-    if (interrupt_requested() && typed->lastchar != typed->buffer) {
+    // A first Ctrl-C may have been meant for a reply that has just ended.
+    if (interrupt_requested() && (typed->lastchar != typed->buffer || !was_interrupted)) {
       clear_interrupt();
-      std::fputs("^C\n", stderr);
+      was_interrupted = true;
+      std::fputs("^C (again to leave)\n", stderr);
       message.clear();
       continue;
     }

@@ -16,7 +16,8 @@ inline std::optional<std::filesystem::path> output_file(std::string_view flag,
                                                         const std::optional<std::string>& name) {
   if (!name) return {};
   const std::filesystem::path path = *name;
-  if (path.empty() || !is_directory(absolute(path).parent_path()) || is_directory(path)) {
+  if (path.empty() || name->starts_with("--") || !is_directory(absolute(path).parent_path()) ||
+      is_directory(path)) {
     throw BadInput("{}: found '{}', expected a file in a folder that exists", flag, *name);
   }
   return replaceable(path);

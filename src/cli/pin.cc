@@ -1,4 +1,5 @@
 #include "analysis/lock/probes.h"
+#include "base/console.h"
 #include "cli/commands.h"
 #include "cli/output_file.h"
 #include "cli/subject_flags.h"
@@ -14,6 +15,17 @@ struct PinArguments {
   Lock lock;
 };
 
+// Only a lock is written over.
+void check_what_is_replaced(const std::filesystem::path& path, const PinArguments& arguments,
+                            size_t probes) try {
+  if (!exists(path) || file_size(path) == 0) return;
+  if (read_lock(path).probes.size() > probes && !arguments.probes)
+    notice(arguments.path + " had probes of your own. Give --probes again to keep them.");
+} catch (const BadInput& error) {
+  throw BadInput("--lock: found a file that is not a lock ({}). Remove it, or name another.",
+                 error.what());
+}
+
 int pin_model(const PinArguments& arguments) {
   const Subject subject = arguments.subject.subject();
   if (subject.files_only && arguments.probes) {
@@ -22,6 +34,7 @@ int pin_model(const PinArguments& arguments) {
   const std::filesystem::path path = output_file("--lock", arguments.path).value();
   Lock lock = arguments.lock;
   lock.probes = new_probes(arguments.probes);
+  check_what_is_replaced(path, arguments, lock.probes.size());
   lock = pin(subject, lock, arguments.samples);
   write_lock(path, lock);
   fmt::print("{}: pinned {} files and {} probes\n", arguments.path, lock.contents.files.size(),

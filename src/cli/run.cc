@@ -36,7 +36,11 @@ std::string piped_text(const RunArguments& arguments) {
     notice("waiting for standard input. If there is none, add </dev/null.");
   }
   throw_if_interrupted();
-  return decoded(read_standard_input(), "standard input");
+  const std::string bytes = read_standard_input();
+  if (std::error_code error;
+      bytes.empty() && arguments.paths.empty() && std::filesystem::is_fifo("/dev/stdin", error))
+    notice("nothing was piped in");
+  return decoded(bytes, "standard input");
 }
 
 std::string name_of_prompt(const std::vector<Document>& documents) {
@@ -48,14 +52,22 @@ std::string name_of_prompt(const std::vector<Document>& documents) {
                      largest.name);
 }
 
-void chat(Conversation& conversation, std::vector<Document> documents) {
+void chat(Conversation& conversation, const std::vector<Document>& documents) {
   conversation.check_fits(render_documents(documents, ""), name_of_prompt(documents));
-  notice("type a message. Ctrl-C stops a reply, and Ctrl-D leaves.");
+  notice("type a message. Ctrl-C stops a reply, /clear starts again, and Ctrl-D leaves.");
+  std::vector<Document> unsent = documents;
   LineEditor editor;
   while (const std::optional<std::string> message = editor.read()) {
+    if (*message == "/clear") {
+      conversation.forget_turns();
+      unsent = documents;
+      continue;
+    }
     try {
-      conversation.say(render_documents(documents, *message), name_of_prompt(documents));
-      documents.clear();  // they are in the conversation now
+      conversation.say(
+          render_documents(unsent, *message),
+          unsent.empty() ? "the conversation since the last /clear" : name_of_prompt(unsent));
+      unsent.clear();  // they are in the conversation now
     } catch (const Error& error) {
       notice(error.what());
     }
@@ -75,17 +87,22 @@ int run(const RunArguments& arguments) {
   if (arguments.prompt) {
     if (!question.empty()) input.documents.push_back({"standard input", std::move(question)});
     question = decoded(*arguments.prompt, "PROMPT");
+    // As `-f *.py` does to the second of two files.
+    if (std::error_code error; !arguments.paths.empty() && std::filesystem::exists(question, error))
+      notice(fmt::format("'{}' is taken as the question. To read it, put -f before it.", question));
   }
   const bool interactive = !arguments.prompt && isatty(STDIN_FILENO);
   if (!interactive && question.empty() && input.documents.empty()) {
-    throw BadInput("found nothing to answer. Give a PROMPT, pipe one in, or chat from a terminal.");
+    throw BadInput(
+        "found nothing to answer. Give a PROMPT after MODEL, pipe one in, or chat from a "
+        "terminal.");
   }
 
   Conversation conversation(arguments.model.folder(), arguments.model.engine_options(),
                             arguments.model.disk_options(), arguments.conversation,
                             std::move(opening));
   if (interactive) {
-    chat(conversation, std::move(input.documents));
+    chat(conversation, input.documents);
   } else {
     conversation.say(render_documents(input.documents, question), name_of_prompt(input.documents));
   }

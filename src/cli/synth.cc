@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include "base/console.h"
 #include "base/error.h"
 #include "cli/commands.h"
 #include "models/presets.h"
@@ -32,6 +33,8 @@ Action declare_synth(Flags& flags) {
     }
     const PresetSize size = arguments->size == "tiny" ? PresetSize::kTiny : PresetSize::kSlice;
     synthesize(preset_config(arguments->preset, size), arguments->seed.value_or(0), arguments->out);
+    notice(
+        fmt::format("wrote {}. Its weights are random, and so are its answers.", arguments->out));
     return 0;
   };
 }

@@ -61,7 +61,7 @@ void Engine::install() {
       "running on the CPU ({}), as {}", description(),
       options_.device == DeviceChoice::kCpu
           ? "--device says"
-          : "only --device cuda picks a GPU: that path has not yet been run on hardware");
+          : "only --device cuda picks a GPU, since CUDA has not yet been run on hardware");
 }
 
 void Engine::announce_device() {

@@ -69,7 +69,10 @@ void Routes::answer(Exchange& exchange) const {
     if (path.starts_with("/v1/models/")) return reply(describe_model(model));
   }
   if (!kDialects.contains(path) && !kQuestions.contains(path)) {
-    throw ApiError(404, fmt::format("found no route for {} {}", exchange.method(), path));
+    throw ApiError(
+        404, fmt::format(
+                 "found no route for {} {}{}", exchange.method(), path,
+                 path.starts_with("/v1/") ? "" : ". An OpenAI client's base URL must end in /v1."));
   }
   if (exchange.method() != "POST")
     throw ApiError(405, fmt::format("found {} {}, expected POST", exchange.method(), path));

@@ -63,7 +63,10 @@ class Collector {
     } else if (is_directory(path, left_to_open)) {
       add_named_folder(path);
     } else {
+      const size_t before = result_.documents.size();
       add_file(path, Binary::kRefuse);
+      if (result_.documents.size() > before && result_.documents.back().text.empty())
+        result_.warnings.push_back(path.string() + " is empty");
     }
   }
 
@@ -88,8 +91,8 @@ class Collector {
     }
     if (add_folder(folder, IgnoreRules::of_folder(folder))) return;
     throw BadInput(
-        "{}: found no text file that .gitignore allows, expected at least one. Name a file itself "
-        "to read it even though it is ignored.",
+        "{}: found no text file, expected at least one. If .gitignore leaves one out, name that "
+        "file itself.",
         folder.string());
   }
 

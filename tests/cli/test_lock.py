@@ -5,7 +5,7 @@ import json
 import shutil
 
 import pytest
-from conftest import ROOT
+from conftest import NEEDLE_MODEL, ROOT
 from mock_hub import MockHub
 from serving import CHAT, user
 
@@ -188,3 +188,15 @@ def test_a_server_holds_to_its_lock_and_names_its_weights(longskim, serve, tiny,
     flags = ["--lock", lock, "--port", 0, "--cache-dir", lock.parent / "cache"]
     assert "model.safetensors: had SHA-256" in longskim("serve", model, *flags, code=1).stderr
     assert fingerprint(model) != pinned
+
+
+def test_pin_writes_over_a_lock_and_no_other_file(longskim, tmp_path):
+    path, probes = tmp_path / "uv.lock", tmp_path / "probes.jsonl"
+    pin = ["pin", NEEDLE_MODEL, "--lock", path, "--max-tokens=1"]
+    path.write_text("version = 1\n")
+    assert "not a lock" in longskim(*pin, code=2).stderr
+    assert path.read_text() == "version = 1\n"
+    path.unlink()
+    probes.write_text('"Why?"\n')
+    longskim(*pin, "--probes", probes)
+    assert "had probes of your own" in longskim(*pin).stderr

@@ -196,6 +196,8 @@ def test_chat_reuses_earlier_turns_and_outlives_a_refused_message(chat, scripted
     first = int(re.search(r"prompt (\d+) tokens \(0 reused", exchange("Héllo\n", "\n> "))[1])
     assert "expected at most 200" in exchange("x" * 300 + "\n", "\n> ")
     assert f"({first + len('Ok')} reused)" in exchange("Again\n", "\n> ")
+    exchange("/clear\n", "\n> ")
+    assert f"prompt {first + 1} tokens" in exchange("Hé\tllo\n", "\n> ")  # with its tab
     exchange("\x04", "\n")
     assert process.wait(60) == 0
 
@@ -210,3 +212,26 @@ def test_ctrl_c_stops_a_reply_and_then_the_chat(chat, scripted):
     exchange("", "> ")
     process.send_signal(signal.SIGINT)
     assert process.wait(60) == 130
+
+
+def test_input_that_was_probably_not_meant_is_pointed_out(longskim, random_model, tmp_path):
+    empty, second = tmp_path / "empty.txt", tmp_path / "second.txt"
+    empty.touch()
+    second.touch()
+    said = longskim("run", random_model, "--max-tokens=1", "-f", empty, second, stdin=b"").stderr
+    assert f"{empty} is empty" in said
+    assert "nothing was piped in" in longskim("run", random_model, "Hi", "--max-tokens=1").stderr
+    assert f"'{second}' is taken as the question" in said
+
+
+@pytest.mark.parametrize(
+    ("words", "complaint"),
+    [
+        ("rnu model hi", "'rnu', which is not a command"),
+        ("run model hi --max_tokens 3", "'--max_tokens', which is not a flag"),
+        ("run model what is this", "'is', one argument too many"),
+        ("bench model --html --json", "--html: found '--json'"),
+    ],
+)
+def test_a_typo_is_named(longskim, words, complaint):
+    assert complaint in longskim(*words.split(), code=2).stderr

@@ -46,3 +46,8 @@ def test_a_chat_with_a_dropped_file_shows_markup_as_text(browser, scripted, tmp_
     assert shown(".thinking") == ["Let me <i>think</i>.", ""]
     assert shown("main img, main b, main i") == []
     assert [", 0 cached" in line for line in shown("article small")] == [True, False]
+
+    browser.find_element("id", "picker").send_keys(__file__)
+    wait_until(lambda: shown("#files") == ["test_serve_page.py"])
+    browser.find_element("id", "detach").click()
+    assert shown("#files") == [""]

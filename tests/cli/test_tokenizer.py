@@ -191,9 +191,7 @@ def conversations(count):
 @pytest.mark.parametrize("name", [SMOLLM2, "Qwen/Qwen3-0.6B"])
 def test_chat_prompts_equal_the_released_templates(name, tokenize):
     folder = download(name)
-    from transformers import AutoTokenizer  # takes seconds, which a skipped test should not
-
-    library = AutoTokenizer.from_pretrained(folder)
+    library = pytest.importorskip("transformers").AutoTokenizer.from_pretrained(folder)
     released = Tokenizer.from_file(str(folder / "tokenizer.json"))
     for i, messages in enumerate(conversations(24)):
         thinks = i % 2 == 0

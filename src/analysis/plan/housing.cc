@@ -68,6 +68,7 @@ class Houser {
           "the state, the scratch and a small cache.");
     }
     if (out_.shared_on_disk + out_.experts_on_disk > 0 && machine_.disk_bytes_per_s == 0) {
+      out_.ignores_disk = true;
       out_.remarks.emplace_back(
           "Speeds are those with enough RAM. To count the disk, give disk_bytes_per_s in a "
           "--machine file.");

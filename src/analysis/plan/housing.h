@@ -21,6 +21,7 @@ struct Housing {
   int64_t budget = 0;
   int64_t shortfall = 0;  // of RAM. Unless weights stream, the engine starts only at 0
   bool streams = false;
+  bool ignores_disk = false;    // speeds do, since its rate is not known
   int64_t chunk = 0;            // tokens prefilled in one step
   int64_t longest_context = 0;  // for as many sequences
   int64_t most_sequences = 0;   // of as long a context

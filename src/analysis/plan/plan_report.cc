@@ -40,12 +40,15 @@ ReportTable summary_table(std::span<const Plan> plans) {
     return "no: " + bytes_cell(p.housing.shortfall) +
            (p.housing.streams ? " short; streams" : " short");
   });
-  add("longest context that fits", [](auto& p) { return format_count(p.housing.longest_context); });
-  add("most sequences that fit", [](auto& p) { return format_count(p.housing.most_sequences); });
+  add("longest context that fits in RAM",
+      [](auto& p) { return format_count(p.housing.longest_context); });
+  add("most sequences that fit in RAM",
+      [](auto& p) { return format_count(p.housing.most_sequences); });
+  const auto caveat = [](const Plan& p) { return p.housing.ignores_disk ? " if it fitted" : ""; };
   add("decode when full, tokens/s",
-      [](auto& p) { return rate_cell(1 / p.speeds.back().decode.total()); });
+      [&](auto& p) { return rate_cell(1 / p.speeds.back().decode.total()) + caveat(p); });
   add("prefill of the context",
-      [](auto& p) { return format_duration(p.speeds.back().prefill_seconds); });
+      [&](auto& p) { return format_duration(p.speeds.back().prefill_seconds) + caveat(p); });
   if (first.cost) {
     add(fmt::format("cost of {} turns", first.cost->turns),
         [](auto& p) { return fmt::format("{:.2f}", p.cost->without_hits); });
