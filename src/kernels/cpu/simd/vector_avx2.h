@@ -43,11 +43,13 @@ F32 widen_fp8(const uint8_t* source) {
   return _mm256_cvtph_ps(words & _mm_set1_epi16(~0x4000));
 }
 
+// Converting from memory needs no shuffle, so the words are made to go through the stack.
 void widen_fp8_pair(const uint8_t* source, F32* out) {
-  const __m256i words =
+  __m256i words =
       _mm256_slli_epi16(_mm256_cvtepi8_epi16(load_half(source)), 7) & _mm256_set1_epi16(~0x4000);
-  out[0] = _mm256_cvtph_ps(_mm256_castsi256_si128(words));
-  out[1] = _mm256_cvtph_ps(_mm256_extracti128_si256(words, 1));
+  asm("" : "+m"(words));
+  out[0] = widen_f16(reinterpret_cast<const uint8_t*>(&words));
+  out[1] = widen_f16(reinterpret_cast<const uint8_t*>(&words) + 16);
 }
 
 F32 widen_int8(const uint8_t* source) {

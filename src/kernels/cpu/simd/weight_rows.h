@@ -2,6 +2,8 @@
 // kFp8Block on. read(Dot{}, step) unpacks one step of it into what that Dot multiplies.
 #pragma once
 
+#include <type_traits>
+
 #include "kernels/cpu/simd/dots.h"
 
 namespace longskim::cpu {
@@ -148,9 +150,14 @@ struct Fp4Codes {
 
   // Four lanes to a block.
   static LONGSKIM_INLINE F32 scales(const uint8_t* stored) {
-    uint32_t exponents = 0;
-    __builtin_memcpy(&exponents, stored, kLanes / 4);
-    return F32((U32{} + exponents) >> (U32(lane_numbers() >> 2) * 8U) << 23 & 0x7F800000U);
+    // A word of just a step's scales is broadcast straight from memory.
+    using Word = std::conditional_t<kLanes == 16, uint32_t,
+                                    std::conditional_t<kLanes == 8, uint16_t, uint8_t>>;
+    using Words = Word __attribute__((vector_size(kBytes)));
+    const auto exponents = U32(Words{} + load<Word>(stored));
+    const U32 first_bit = U32(lane_numbers() >> 2) * 8U;
+    const U32 moved = kLanes < 16 ? exponents << (23U - first_bit) : exponents >> first_bit << 23;
+    return F32(moved & 0x7F800000U);
   }
 };
 
