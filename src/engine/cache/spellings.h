@@ -27,7 +27,7 @@ class Spellings {
 
  private:
   static constexpr int64_t kMostTokensInMemory = 16 << 20;
-  static constexpr size_t kMostRepliesInMemory = 4096;
+  static constexpr size_t kMostRepliesInMemory = 1024;
 
   struct Overlap {
     size_t written = 0, sent = 0;  // tokens of each that spell the same
