@@ -91,9 +91,6 @@ class Launches {
 class Blas;
 
 struct Context {
-  // An op may ask for this many counters.
-  static constexpr int64_t kCounters = 4096;
-
   const Target& target;
   std::span<const StoredMatrix> weights;  // by id; the table is on the host, the values are not
   const StoredMatrix* device_weights;     // the same table, for kernels that pick an expert
@@ -101,7 +98,6 @@ struct Context {
   Launches& launches;
   Stage stage;          // where the time of the next launch goes
   Workspace workspace;  // uninitialised
-  unsigned* counters;   // zero when the op starts, and it must leave them so
 
   const StoredMatrix& matrix(const Weight& weight) const { return weights[weight.id]; }
 

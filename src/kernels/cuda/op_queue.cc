@@ -31,8 +31,8 @@ void run_any(const Op& any, Context& context) {
 }  // namespace
 
 OpQueue::OpQueue(const Target& target, cudaStream_t stream)
-    : target_(target), stream_(stream), tallies_(allocate(sizeof(Tallies))), graphs_(stream) {
-  check(cudaMemsetAsync(tallies(), 0, sizeof(Tallies), stream), "clearing counters");
+    : target_(target), stream_(stream), clocks_(allocate(sizeof(Clocks))), graphs_(stream) {
+  check(cudaMemsetAsync(clocks(), 0, sizeof(Clocks), stream), "clearing stage times");
 }
 
 void OpQueue::bind(int32_t weight_id, const StoredMatrix& matrix) {
@@ -81,10 +81,9 @@ void OpQueue::upload_weight_table() {
         "copying the table of weights");
 }
 
-Context OpQueue::context(Stage stage, Address workspace, unsigned* counters) {
+Context OpQueue::context(Stage stage, Address workspace) {
   const auto* device_weights = static_cast<const StoredMatrix*>(device_weights_.get());
-  return {target_,   weights_, device_weights,       blas_,
-          launches_, stage,    Workspace(workspace), counters};
+  return {target_, weights_, device_weights, blas_, launches_, stage, Workspace(workspace)};
 }
 
 bool OpQueue::record(const std::vector<Op>& ops) {
@@ -92,23 +91,20 @@ bool OpQueue::record(const std::vector<Op>& ops) {
   schedule_.clear();
   bool all_small = true;
   int64_t workspace_used = 0;
-  int counter_set = 0;
   for (const Op& op : ops) {
     const int64_t most_bytes = workspace_bytes(op);
     LONGSKIM_CHECK(most_bytes <= workspace_size_);
     if (workspace_used + most_bytes > workspace_size_) workspace_used = 0;
     const Address workspace = workspace_ + workspace_used;
-    unsigned* counters = tallies()->counters[counter_set++ % kCounterSets];
 
     const size_t first = launches_.entries().size();
-    Context op_context = context(stage_of(op), workspace, counters);
+    Context op_context = context(stage_of(op), workspace);
     run_any(op, op_context);
     LONGSKIM_CHECK(op_context.workspace.used() <= most_bytes);
     workspace_used += op_context.workspace.used();
 
     Footprint footprint(op);
     footprint.add_scratch(workspace, op_context.workspace.used());
-    footprint.add_scratch(static_cast<Address>(reinterpret_cast<uintptr_t>(counters)), 1);
     const auto own = std::span(launches_.entries()).subspan(first);
     const bool small = footprint.largest_output_bytes() <= kSmallOutputBytes &&
                        std::ranges::all_of(own, &Launches::Entry::is_kernel);
@@ -134,27 +130,26 @@ void OpQueue::start_recorded(bool overlapped) {
       Turn turn{.leads = !overlapped || slot == first, .early = overlapped && slot > 0};
       if (slot == first && entry_of(slot).is_kernel) {
         turn.ended_stage = running;
-        turn.begun_stage = running = timed ? &tallies()->clocks[static_cast<int>(stage)] : nullptr;
+        turn.begun_stage = running = timed ? &clocks()[static_cast<int>(stage)] : nullptr;
       }
       launches_.start(entry_of(slot), stream_, turn);
     }
   }
   if (!running) return;
-  Context closing = context(Stage::kOther, Address::kNull, nullptr);
+  Context closing = context(Stage::kOther, Address::kNull);
   run_nothing(closing);
   launches_.start(launches_.entries().back(), stream_,
                   {.early = overlapped, .ended_stage = running});
 }
 
 StageTimes OpQueue::take_stage_times() {
-  decltype(Tallies::clocks) clocks;
+  Clocks spent;
   const char* doing = "reading stage times";
-  check(cudaMemcpyAsync(clocks, tallies()->clocks, sizeof clocks, cudaMemcpyDefault, stream_),
-        doing);
-  check(cudaMemsetAsync(tallies()->clocks, 0, sizeof clocks, stream_), doing);
+  check(cudaMemcpyAsync(spent, clocks(), sizeof spent, cudaMemcpyDefault, stream_), doing);
+  check(cudaMemsetAsync(clocks(), 0, sizeof spent, stream_), doing);
   check(cudaStreamSynchronize(stream_), doing);
   StageTimes times;
-  for (size_t i = 0; i < times.seconds.size(); ++i) times.seconds[i] = 1e-9 * clocks[i];
+  for (size_t i = 0; i < times.seconds.size(); ++i) times.seconds[i] = 1e-9 * spent[i];
   return times;
 }
 

@@ -26,18 +26,12 @@ class OpQueue {
   StageTimes take_stage_times();
 
  private:
-  // Ops that run at once need counters of their own, so they take these in turn.
-  static constexpr int kCounterSets = 32;
+  // Nanoseconds, by stage. Kernels subtract the time as a stage begins, and add it as it ends.
+  using Clocks = unsigned long long[kStageNames.size()];
 
-  // In the GPU's memory. Kernels subtract the time from a stage's clock as it begins, and add the
-  // time as it ends.
-  struct Tallies {
-    unsigned long long clocks[kStageNames.size()];
-    unsigned counters[kCounterSets][Context::kCounters];
-  };
-
-  Tallies* tallies() const { return static_cast<Tallies*>(tallies_.get()); }
-  Context context(Stage stage, Address workspace, unsigned* counters);
+  // In the GPU's memory.
+  unsigned long long* clocks() const { return static_cast<unsigned long long*>(clocks_.get()); }
+  Context context(Stage stage, Address workspace);
   void upload_weight_table();
 
   // Returns whether all the ops are small ones, made of our own kernels.
@@ -48,7 +42,7 @@ class OpQueue {
   cudaStream_t stream_;
   Blas blas_;
   std::vector<StoredMatrix> weights_;
-  Owned<void*, cudaFree> device_weights_, tallies_;
+  Owned<void*, cudaFree> device_weights_, clocks_;
   Address workspace_ = Address::kNull;
   int64_t workspace_size_ = 0;
 
