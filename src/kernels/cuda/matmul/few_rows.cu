@@ -154,7 +154,7 @@ struct FewRows {
       const int choice = first + lane_index();
       const bool same = choice < product.out.rows && product.choice(choice) == expert;
       const unsigned later = __ballot_sync(kAllLanes, same && choice >= own);
-      const int place = taken + __popc(later & ((1U << lane_index()) - 1));
+      const int place = taken + count_lower_lanes(later);
       if (same && choice >= own && place < kTileTokens) take_token(place, choice);
       earlier += __popc(__ballot_sync(kAllLanes, same && choice < own));
       taken += __popc(later);

@@ -49,15 +49,6 @@ struct SortAndConvert {
   Product product;
   Sorted sorted;
 
-  __device__ static int sum_before(int value) {
-    int sum = value;
-    for (int step = 1; step < kWarp; step *= 2) {
-      const int other = __shfl_up_sync(kAllLanes, sum, step);
-      if (lane_index() >= step) sum += other;
-    }
-    return sum - value;
-  }
-
   // By one warp, in which each lane has a run of experts.
   __device__ void make_batches() const {
     auto& [places, batch_count] = shared<Shared>();
@@ -70,8 +61,8 @@ struct SortAndConvert {
       choices += places[expert];
       batches += (places[expert] + kBatchTokens - 1) / kBatchTokens;
     }
-    int place = sum_before(choices);
-    int batch = sum_before(batches);
+    int place = warp_running_sum(choices) - choices;
+    int batch = warp_running_sum(batches) - batches;
     for (int expert = begin; expert < end; ++expert) {
       const int count = places[expert];
       for (int done = 0; done < count; done += kBatchTokens) {

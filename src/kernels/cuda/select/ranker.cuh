@@ -10,10 +10,6 @@ namespace longskim::cuda {
 // Every rank reaches it, since a key's index never has its highest bit set.
 inline constexpr uint64_t kLowestCut = 1;
 
-__device__ inline int count_lower_lanes(unsigned lanes) {
-  return __popc(lanes & ((1U << lane_index()) - 1));
-}
-
 // It lives in shared memory.
 template <int kThreads>
 class Ranker {
@@ -136,12 +132,7 @@ class Ranker {
   }
 
   __device__ int sum_of_earlier_threads(int value) {
-    int through = value;
-#pragma unroll
-    for (int step = 1; step < kWarp; step *= 2) {
-      const int earlier = __shfl_up_sync(kAllLanes, through, step);
-      if (lane_index() >= step) through += earlier;
-    }
+    const int through = warp_running_sum(value);
     return scan_warps(through).before + through - value;
   }
 
