@@ -2,6 +2,7 @@
 #pragma once
 
 #include "kernels/cuda/attend/fp4_row.cuh"
+#include "kernels/cuda/attend/fp8_row.cuh"
 #include "kernels/cuda/attend/share.cuh"
 #include "kernels/cuda/instructions/copy.cuh"
 

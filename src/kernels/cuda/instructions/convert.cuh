@@ -1,4 +1,4 @@
-// Pairs of 16-bit floats in one register, with the first in the low half.
+// Arithmetic on floats. A pair of bf16 is one register, with the first in the low half.
 #pragma once
 
 #include <cuda_runtime.h>

@@ -1,5 +1,4 @@
-// Loads that do not stall a thread, or do not disturb the caches. Addresses are aligned to the
-// size moved.
+// Loads that do not stall a thread. Addresses are aligned to the size moved.
 #pragma once
 
 #include "kernels/cuda/instructions/grid.cuh"

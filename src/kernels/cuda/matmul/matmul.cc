@@ -51,7 +51,7 @@ bool loads_vectors(const Product& product) {
   return offsets % 16 == 0 && product.has_aligned_weights();
 }
 
-bool suits_tensor_cores(const Product& product, const Target& target) {
+bool has_tensor_core_form(const Product& product, const Target& target) {
   const Storage storage = product.weight.storage;
   const bool quantized =
       has_four_bits(storage) ||
@@ -88,7 +88,7 @@ void run(const ops::Matmul& op, Context& context) {
                     product.weight.storage == Storage::kBf16;
   if (op.out.rows > kFewTokens) {
     multiply_by_library(product, context);
-  } else if (!thin && suits_tensor_cores(product, context.target)) {
+  } else if (!thin && has_tensor_core_form(product, context.target)) {
     multiply_few_rows(product, context);
   } else {
     multiply_in_float32(product, context);
@@ -122,7 +122,7 @@ void run(const ops::ExpertMatmul& op, Context& context) {
   product.weight = context.matrix(op.weights.first);
   product.experts = context.device_weights + op.weights.first.id;
   const bool is_few = op.out.rows <= kFewChoices;
-  if (!suits_tensor_cores(product, context.target) || op.weights.count > kMostSortedExperts ||
+  if (!has_tensor_core_form(product, context.target) || op.weights.count > kMostSortedExperts ||
       (!is_few && product.has_fine_scales())) {  // no release has such experts
     multiply_in_float32(product, context);
   } else if (is_few) {

@@ -35,7 +35,7 @@ struct RowTile {
     return {};
   }
 
-  // From here on, the blocks or places in a pool that a Select may rank count as its keys.
+  // How many keys a row may rank. Blocks, and places in a pool, count as keys in this folder.
   __device__ int visible(const ops::Select& op, int row) const {
     if (row >= count) return 0;
     const int64_t tokens = chunk->position + (first - chunk->first_row) + row + 1;

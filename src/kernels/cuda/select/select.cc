@@ -14,7 +14,7 @@ int64_t choose_tile_rows(const ops::Select& op) {
   return chunk_rows < most_tile_rows(op) ? kWarpHeads / op.head_weights.cols : most_tile_rows(op);
 }
 
-int64_t resident_blocks(const Target& target) {
+int64_t resident_scorers(const Target& target) {
   return int64_t{kScoringBlocksPerSm} * target.multiprocessors;
 }
 
@@ -35,7 +35,7 @@ int64_t workspace_bytes(const ops::Select& op, const Target& target) {
   const int64_t keep = op.out.cols;
   const int64_t capacity = Candidates{.keep = static_cast<int>(keep), .parts = 1}.capacity();
   // Keys are shared out only as far as that fills the GPU.
-  const int64_t shared_lists = std::min(rows, most_tile_rows(op)) * resident_blocks(target);
+  const int64_t shared_lists = std::min(rows, most_tile_rows(op)) * resident_scorers(target);
   const int64_t lists = std::max(rows, shared_lists);
   const int64_t ranks = std::max(rows * capacity, shared_lists * (capacity + keep));
 
@@ -56,7 +56,7 @@ void run(const ops::Select& op, Context& context) {
   const int64_t tile_rows = choose_tile_rows(op);
   // At most, since each chunk's last tile may be short.
   const int64_t tiles = (rows + op.batch.chunks.rows * (tile_rows - 1)) / tile_rows;
-  const int64_t parts = std::max<int64_t>(resident_blocks(context.target) / tiles, 1);
+  const int64_t parts = std::max<int64_t>(resident_scorers(context.target) / tiles, 1);
   const Candidates candidates = take_candidates(op.out, parts, context.workspace);
 
   context.stage = Stage::kIndex;
