@@ -5,7 +5,6 @@ file(GLOB sources CONFIGURE_DEPENDS *.cc)
 add_library(cuda_emulator STATIC ${sources})
 target_include_directories(cuda_emulator PUBLIC . ${PROJECT_SOURCE_DIR}/src
                            ${PROJECT_SOURCE_DIR}/tests)
-target_compile_definitions(cuda_emulator PUBLIC LONGSKIM_EMULATED)
 target_compile_options(cuda_emulator PUBLIC -fno-strict-aliasing -Wno-unknown-pragmas PRIVATE -O2)
 # Tests spend their time in these, which check for themselves the addresses that kernels give them.
 set_source_files_properties(block.cc fiber.cc matrix.cc warp.cc warpgroup.cc PROPERTIES

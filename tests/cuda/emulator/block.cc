@@ -67,9 +67,8 @@ struct Block {
 
   std::array<Warp, kMostThreads / kLanes> warps;
   std::array<Barrier, kBarriers> barriers;
-  int yes_votes = 0;
-  Votes result{};
-  std::vector<std::pair<const void*, Thread*>> sleepers;
+  bool has_yes_vote = false;
+  bool verdict = false;  // of the last barrier of the whole block
 };
 
 Block& block = *new Block;  // never destroyed, as a program's statics may run kernels as it ends
@@ -97,8 +96,7 @@ void open(Barrier& barrier) {
 bool open_if_whole_block_waits() {
   Barrier& barrier = block.barriers[0];
   if (barrier.arrived < block.live) return false;
-  block.result = {block.yes_votes, barrier.arrived - block.yes_votes};
-  block.yes_votes = 0;
+  block.verdict = std::exchange(block.has_yes_vote, false);
   open(barrier);
   return true;
 }
@@ -189,14 +187,14 @@ bool in_block_memory(const void* start, size_t bytes) {
   return offset <= block.memory_bytes && bytes <= block.memory_bytes - offset;
 }
 
-Votes sync_block(bool vote) {
-  block.yes_votes += vote;
+bool sync_block(bool vote) {
+  block.has_yes_vote |= vote;
   ++block.barriers[0].arrived;
   if (!open_if_whole_block_waits()) {
     block.barriers[0].waiting.push_back(block.running);
     suspend("the block");
   }
-  return block.result;
+  return block.verdict;
 }
 
 void arrive_at_barrier(int id, int threads, bool waits) {
@@ -224,18 +222,6 @@ void meet_warp(Combine combine, void* operands) {
   combine(warp.operands);
   block.ready.insert(block.ready.end(), warp.waiting, warp.waiting + warp.arrived);
   warp.arrived = 0;
-}
-
-void sleep_on(const void* address) {
-  block.sleepers.emplace_back(address, block.running);
-  suspend("a barrier in memory");
-}
-
-void wake(const void* address) {
-  std::erase_if(block.sleepers, [&](const auto& sleeper) {
-    if (sleeper.first == address) block.ready.push_back(sleeper.second);
-    return sleeper.first == address;
-  });
 }
 
 void start_copy(void* shared, const void* bytes, int count) {

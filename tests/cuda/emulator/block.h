@@ -42,20 +42,13 @@ inline void require_alignment(const void* address, size_t bytes) {
 std::byte* block_memory();
 bool in_block_memory(const void* start, size_t bytes);
 
-// Waits for all threads that have not returned. Gives how many of them voted yes, and no.
-struct Votes {
-  int yes, no;
-};
-Votes sync_block(bool vote);
+// Waits for all threads that have not returned. Says whether any of them voted yes.
+bool sync_block(bool vote);
 void arrive_at_barrier(int id, int threads, bool waits);
 
 // Waits for the whole warp. The last lane to come calls `combine`, once, on everybody's operands.
 using Combine = void (*)(void* const* operands_by_lane);
 void meet_warp(Combine combine, void* operands);
-
-// For other kinds of barrier: a thread sleeps on an address until another wakes all that do.
-void sleep_on(const void* address);
-void wake(const void* address);
 
 // The target holds rubbish from the start of a copy until its group is awaited.
 void start_copy(void* shared, const void* bytes, int count);

@@ -6,14 +6,8 @@
 
 #define __global__
 #define __device__
-#define __host__
-#define __constant__
 #define __grid_constant__
-#define __forceinline__ inline
-#define __noinline__
 #define __launch_bounds__(...)
-#define __align__(bytes) __attribute__((aligned(bytes)))
-#define __builtin_assume(condition) ((condition) ? void() : __trap())
 
 enum cudaError_t {
   cudaSuccess,
@@ -35,7 +29,6 @@ cudaError_t cudaGetLastError();
 
 struct cudaDeviceProp {
   char name[256];
-  size_t totalGlobalMem;
   int major, minor;
   int multiProcessorCount;
   size_t sharedMemPerBlockOptin;
@@ -44,8 +37,6 @@ struct cudaDeviceProp {
 cudaError_t cudaGetDeviceCount(int* count);
 cudaError_t cudaGetDeviceProperties(cudaDeviceProp* properties, int device);
 cudaError_t cudaSetDevice(int device);
-cudaError_t cudaGetDevice(int* device);
-cudaError_t cudaDeviceSynchronize();
 
 // Streams, events and graphs.
 
@@ -80,7 +71,7 @@ cudaError_t cudaGraphExecDestroy(cudaGraphExec_t ready);
 // Memory.
 
 enum cudaMemcpyKind { cudaMemcpyDefault = 4 };
-enum { cudaHostAllocPortable = 1, cudaHostAllocMapped = 2 };
+enum { cudaHostAllocPortable = 1 };
 
 cudaError_t cudaMemGetInfo(size_t* free, size_t* total);
 cudaError_t cudaMalloc(void** memory, size_t bytes);
@@ -91,9 +82,6 @@ cudaError_t cudaFreeHost(void* memory);
 cudaError_t cudaMemsetAsync(void* target, int value, size_t bytes, cudaStream_t stream);
 cudaError_t cudaMemcpyAsync(void* target, const void* source, size_t bytes, cudaMemcpyKind kind,
                             cudaStream_t stream);
-cudaError_t cudaMemcpy2DAsync(void* target, size_t target_pitch, const void* source,
-                              size_t source_pitch, size_t row_bytes, size_t rows,
-                              cudaMemcpyKind kind, cudaStream_t stream);
 
 // Kernels.
 

@@ -12,8 +12,8 @@
 namespace longskim::emulator {
 namespace {
 
-constexpr cudaDeviceProp kModels[kDevices] = {{"emulated Hopper", kDeviceBytes, 9, 0, 4, 227 << 10},
-                                              {"emulated Ampere", kDeviceBytes, 8, 0, 4, 99 << 10}};
+constexpr cudaDeviceProp kModels[kDevices] = {{"emulated Hopper", 9, 0, 4, 227 << 10},
+                                              {"emulated Ampere", 8, 0, 4, 99 << 10}};
 constexpr size_t kDefaultSharedBytes = 48 << 10;
 
 thread_local int selected_device = 0;
@@ -126,9 +126,4 @@ cudaError_t cudaSetDevice(int device) {
   if (const cudaError_t error = check_device(device)) return error;
   selected_device = device;
   return cudaSuccess;
-}
-
-cudaError_t cudaGetDevice(int* device) {
-  *device = selected_device;
-  return check_device(selected_device);
 }

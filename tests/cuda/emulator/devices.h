@@ -8,7 +8,6 @@
 namespace longskim::emulator {
 
 inline constexpr int kDevices = 2;
-inline constexpr size_t kDeviceBytes = size_t{4} << 30;
 
 // The calling thread's.
 int current_device();

@@ -21,6 +21,7 @@ namespace {
 constexpr int kPinned = -1;
 constexpr int kPageable = -2;
 
+constexpr size_t kDeviceBytes = size_t{4} << 30;
 constexpr size_t kAlignment = 256;
 // So that a huge allocation costs little, only its start is filled with NaN, or guarded.
 constexpr size_t kMostBytesFilled = 256 << 20;
@@ -91,14 +92,6 @@ cudaError_t release(void* memory, bool (*is_right_place)(int)) {
   return cudaSuccess;
 }
 
-void copy_rows(void* target, size_t target_pitch, const void* source, size_t source_pitch,
-               size_t row_bytes, size_t rows) {
-  for (size_t row = 0; row < rows; ++row) {
-    std::memcpy(static_cast<std::byte*>(target) + row * target_pitch,
-                bytes_at(source) + row * source_pitch, row_bytes);
-  }
-}
-
 }  // namespace
 
 void expose_memory(unsigned devices) {
@@ -148,31 +141,20 @@ cudaError_t cudaMemsetAsync(void* target, int value, size_t bytes, cudaStream_t 
 
 // The call reads a pageable source at once. It returns with the copy done if the target is
 // pageable, or if both ends are on the host.
-cudaError_t cudaMemcpy2DAsync(void* target, size_t target_pitch, const void* source,
-                              size_t source_pitch, size_t row_bytes, size_t rows,
-                              cudaMemcpyKind /*kind*/, cudaStream_t stream) {
+cudaError_t cudaMemcpyAsync(void* target, const void* source, size_t bytes, cudaMemcpyKind /*kind*/,
+                            cudaStream_t stream) {
   const RuntimeLock lock;
-  if (row_bytes == 0 || rows == 0) return cudaSuccess;
-  const Extent to = locate(target, (rows - 1) * target_pitch + row_bytes);
-  const Extent from = locate(source, (rows - 1) * source_pitch + row_bytes);
-  if (!to.valid || !from.valid || row_bytes > std::min(target_pitch, source_pitch)) {
-    return refuse(cudaErrorInvalidValue);
-  }
+  if (bytes == 0) return cudaSuccess;
+  const Extent to = locate(target, bytes);
+  const Extent from = locate(source, bytes);
+  if (!to.valid || !from.valid) return refuse(cudaErrorInvalidValue);
   const bool live = !is_capturing(stream);
   if (live && from.place == kPageable && to.place >= 0) {
-    std::vector<std::byte> staged(rows * row_bytes);
-    copy_rows(staged.data(), row_bytes, source, source_pitch, row_bytes, rows);
-    return enqueue(stream, [=, kept = std::move(staged)] {
-      copy_rows(target, target_pitch, kept.data(), row_bytes, row_bytes, rows);
+    return enqueue(stream, [=, staged = std::vector(bytes_at(source), bytes_at(source) + bytes)] {
+      std::memcpy(target, staged.data(), bytes);
     });
   }
-  const cudaError_t status = enqueue(
-      stream, [=] { copy_rows(target, target_pitch, source, source_pitch, row_bytes, rows); });
+  const cudaError_t status = enqueue(stream, [=] { std::memcpy(target, source, bytes); });
   const bool blocks = to.place == kPageable || (to.place < 0 && from.place < 0);
   return status == cudaSuccess && live && blocks ? cudaStreamSynchronize(stream) : status;
-}
-
-cudaError_t cudaMemcpyAsync(void* target, const void* source, size_t bytes, cudaMemcpyKind kind,
-                            cudaStream_t stream) {
-  return cudaMemcpy2DAsync(target, bytes, source, bytes, bytes, 1, kind, stream);
 }

@@ -140,12 +140,6 @@ void finish_device(int device) {
 
 }  // namespace longskim::emulator
 
-cudaError_t cudaDeviceSynchronize() {
-  if (this_thread_captures()) return refuse(cudaErrorStreamCaptureUnsupported);
-  finish_device(current_device());
-  return cudaSuccess;
-}
-
 cudaError_t cudaStreamCreateWithFlags(cudaStream_t* stream, unsigned /*flags*/) {
   const RuntimeLock lock;
   *stream = new CUstream_st{queues.emplace_back(std::make_shared<Queue>(current_device()))};

@@ -33,37 +33,11 @@ uint64_t execute(unsigned mask, Lane own, Instruction /*instruction*/) {
   return own.result;
 }
 
-int source_lane(Shuffle kind, int operand, int width) {
+int source_lane(Shuffle kind, int operand) {
   const int lane = (threadIdx.x + blockDim.x * (threadIdx.y + blockDim.y * threadIdx.z)) % kLanes;
-  const int first = lane & -width;
   operand &= kLanes - 1;
-  switch (kind) {
-    case Shuffle::kUp:
-      return lane - operand >= first ? lane - operand : lane;
-    case Shuffle::kDown:
-      return lane + operand < first + width ? lane + operand : lane;
-    case Shuffle::kXor:
-      return (lane ^ operand) < first + width ? lane ^ operand : lane;
-    default:
-      return first + (operand & (width - 1));
-  }
-}
-
-int64_t apply(Reduction kind, int64_t a, int64_t b) {
-  switch (kind) {
-    case Reduction::kMin:
-      return std::min(a, b);
-    case Reduction::kMax:
-      return std::max(a, b);
-    case Reduction::kAnd:
-      return a & b;
-    case Reduction::kOr:
-      return a | b;
-    case Reduction::kXor:
-      return a ^ b;
-    default:
-      return a + b;
-  }
+  if (kind == Shuffle::kUp) return lane >= operand ? lane - operand : lane;
+  return kind == Shuffle::kXor ? lane ^ operand : operand;
 }
 
 }  // namespace
@@ -72,8 +46,8 @@ void sync_warp(unsigned mask) {
   execute(mask, {}, [](Lanes /*lanes*/) {});
 }
 
-uint64_t shuffle_bits(unsigned mask, uint64_t bits, Shuffle kind, int operand, int width) {
-  return execute(mask, {bits, source_lane(kind, operand, width)}, [](Lanes lanes) {
+uint64_t shuffle_bits(unsigned mask, uint64_t bits, Shuffle kind, int operand) {
+  return execute(mask, {bits, source_lane(kind, operand)}, [](Lanes lanes) {
     for (int lane = 0; lane < kLanes; ++lane) lanes[lane].result = lanes[lanes[lane].source].value;
   });
 }
@@ -86,21 +60,12 @@ unsigned ballot(unsigned mask, bool vote) {
   });
 }
 
-unsigned match(unsigned mask, uint64_t bits) {
-  return execute(mask, {bits}, [](Lanes lanes) {
-    for (int lane = 0; lane < kLanes; ++lane) {
-      for (int other = 0; other < kLanes; ++other) {
-        lanes[lane].result |= uint64_t{lanes[other].value == lanes[lane].value} << other;
-      }
-    }
-  });
-}
-
 int64_t reduce(unsigned mask, int64_t value, Reduction kind) {
   return execute(mask, {.value = bits_of(value), .reduction = kind}, [](Lanes lanes) {
     int64_t total = lanes[0].value;
     for (int lane = 1; lane < kLanes; ++lane) {
-      total = apply(lanes[0].reduction, total, lanes[lane].value);
+      const int64_t more = lanes[lane].value;
+      total = lanes[0].reduction == Reduction::kSum ? total + more : std::max(total, more);
     }
     lanes.give_all(total);
   });
