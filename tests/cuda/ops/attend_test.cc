@@ -98,6 +98,12 @@ TEST(AttentionOnTensorCores, CompressedLatentsAWindowAndSinks) {
   expect_right(Precision::kFast, Products::kBf16, shape, {{100, 2}});
 }
 
+TEST(AttentionOnTensorCores, LatentsOfFourBits) {
+  expect_right(Precision::kFast, Products::kBf16,
+               {.format = {RowEncoding::kFineFp4, 512}, .heads = 64, .keep = 70, .window = 40},
+               {{299, 1}, {200, 8, 5}});
+}
+
 TEST(AttentionOnTensorCores, RealSizes) {
   if (!on_hardware()) GTEST_SKIP() << "too slow for the emulator";
   const AttentionShape shapes[] = {

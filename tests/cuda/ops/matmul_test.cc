@@ -160,7 +160,7 @@ void expect_reference_experts(const KernelSet& kernels, const Format& format, co
   }
 }
 
-// BF16, FP8 with either kind of scale, and FP4.
+// All but F32 and F16.
 constexpr std::span kTensorCoreFormats = std::span(kFormats).subspan(2);
 constexpr const Format& kF32 = kFormats[0];
 constexpr const Format& kBf16 = kFormats[2];
@@ -219,7 +219,7 @@ TEST_P(OnGpu, ExpertMatmulTakesOddShapes) {
 }
 
 TEST_P(OnGpu, ExpertMatmulGathersEachExpertsTokens) {
-  if (!fast()) return;
+  if (!fast()) GTEST_SKIP() << "only `fast` gathers tokens";
   for (const Format& format : kTensorCoreFormats) {
     const int64_t cols = whole_steps(format, 3);
     expect_reference_experts(gpu(), format, {1, 3, 5, 48, cols}, random_);
@@ -230,9 +230,10 @@ TEST_P(OnGpu, ExpertMatmulGathersEachExpertsTokens) {
 }
 
 TEST_P(OnGpu, MatmulHoldsAtRealSizes) {
-  if (!on_hardware() || !fast()) return;
+  if (!on_hardware() || !fast()) GTEST_SKIP() << "this needs hardware, and `fast`";
   expect_reference_product(gpu(), kFp8, {8, 1024, 4096}, random_);
   expect_reference_product(gpu(), kFp8, {512, 512, 1024, 2}, random_);
+  expect_reference_product(gpu(), kFp8, {33, 8208, 4096}, random_);  // in two slabs
   expect_reference_product(gpu(), kBf16, {1, 70000, 64}, random_);
   expect_reference_product(gpu(), kBf16, {512, 256, 4096, 1, false, true}, random_);
   expect_reference_product(gpu(), kF32, {512, 24, 16384, 1, false, true}, random_);

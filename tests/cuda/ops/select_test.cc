@@ -122,7 +122,7 @@ TEST_P(OnGpu, SelectGivesValidRowsForNanQueries) {
 }
 
 TEST_P(OnGpu, SelectEqualsTheCpuAtRealSizes) {
-  if (!on_hardware() || !fast()) GTEST_SKIP();
+  if (!on_hardware() || !fast()) GTEST_SKIP() << "this needs hardware, and `fast`";
   for (const Selection& sizes :
        {kKimi.selecting(2048, {{90'000, 1}, {4000, 1}, {30'000, 2, 3}}),
         kKimi.selecting(2048, {{50'000, 300}, {1900, 300, 1}}),
