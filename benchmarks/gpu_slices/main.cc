@@ -122,7 +122,14 @@ void experts_in_ram(const fs::path& folder, const Rates& rates) {
              both.prefill.tokens_per_s() / most_tokens_per_s);
 }
 
+constexpr const char* kUsage = "usage: gpu_slices FOLDER [v4] [k31] [offload]";
+
 void run_cases(const fs::path& parent, const std::set<std::string>& cases) {
+  for (const std::string& name : cases) {
+    if (name != "v4" && name != "k31" && name != "offload") {
+      throw BadInput("there is no case named {}; {}", name, kUsage);
+    }
+  }
   const Rates rates = measure_rates();
   const auto wanted = [&](const char* name) { return cases.empty() || cases.contains(name); };
   if (wanted("v4")) all_on_gpu(slice(parent, kV4), rates);
@@ -134,7 +141,7 @@ void run_cases(const fs::path& parent, const std::set<std::string>& cases) {
 }  // namespace longskim
 
 int main(int argc, char** argv) try {
-  if (argc < 2) throw longskim::BadInput("usage: gpu_slices FOLDER [v4] [k31] [offload]");
+  if (argc < 2) throw longskim::BadInput("{}", longskim::kUsage);
   setlinebuf(stdout);
   longskim::run_cases(argv[1], {argv + 2, argv + argc});
   return 0;
