@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
 # Tests and times the CUDA module on the first GPU. Besides this checkout it needs only the folder
-# build/gpu-check, which `make gpu-programs` fills on any machine, and the CUDA libraries.
-# The slices take 16 GB under TMPDIR while it runs.
+# build/gpu-check, which `make gpu-programs` fills on any machine, the CUDA libraries and
+# compute-sanitizer. The slices take 16 GB under TMPDIR while it runs.
 set -uo pipefail
 cd "$(dirname "$0")/.."
 
@@ -19,15 +19,11 @@ step() {
   echo "== $name took $((SECONDS - start)) s"
 }
 
-# Tests of real sizes have RealSize in their names, and are too slow to instrument.
-sanitized() {
-  compute-sanitizer --tool "$1" --error-exitcode 1 "$programs/$2" --gtest_brief=1 \
-    --gtest_filter="$3"
-}
-
 step "op tests" "$programs/cuda_ops_test" --gtest_brief=1
 step "whole models" "$programs/cuda_models_test" --gtest_brief=1
-step "memory check" sanitized memcheck cuda_ops_test '-*RealSize*'
+# Tests of real sizes are too slow to instrument.
+step "memory check" compute-sanitizer --tool memcheck --error-exitcode 1 \
+  "$programs/cuda_ops_test" --gtest_brief=1 --gtest_filter='-*RealSize*'
 step "kernel benchmarks" "$programs/gpu_kernels"
 step "slice benchmarks" "$programs/gpu_slices" "$slices"
 
