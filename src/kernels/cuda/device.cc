@@ -66,7 +66,7 @@ class CudaDevice final : public gpu::Device {
     return address_of(memory);
   }
   void release(Address address) override {
-    flush_in_destructor();
+    wait_in_destructor();
     cudaFree(pointer(address));
   }
 
@@ -77,7 +77,7 @@ class CudaDevice final : public gpu::Device {
     return address_of(memory);
   }
   void release_pinned(Address address) override {
-    flush_in_destructor();
+    wait_in_destructor();
     cudaFreeHost(pointer(address));
   }
 
@@ -133,9 +133,11 @@ class CudaDevice final : public gpu::Device {
     return lane == Lane::kOps ? stream_.get() : weight_stream_.get();
   }
 
-  void flush_in_destructor() noexcept {
+  // cudaFree may wait by itself, but does not promise to.
+  void wait_in_destructor() noexcept {
     try {
-      flush();
+      wait();
+      check(cudaStreamSynchronize(weight_stream_.get()), "copying weights");
     } catch (...) {
       postponed_ = std::current_exception();
     }

@@ -40,6 +40,7 @@ void OpQueue::bind(int32_t weight_id, const StoredMatrix& matrix) {
   graphs_.clear();
   if (weight_id >= std::ssize(weights_)) weights_.resize(weight_id + 1);
   weights_[weight_id] = matrix;
+  if (device_weights_) check(cudaStreamSynchronize(stream_), "running kernels");  // they read it
   device_weights_.reset();
 }
 
