@@ -6,6 +6,8 @@ import statistics
 import subprocess
 import sys
 
+from program import PROGRAM
+
 CODE = '''def load_orders(path):
     """Read orders from a CSV file and total them by customer."""
     totals = {}
@@ -44,7 +46,7 @@ def decode(args: argparse.Namespace, prompt: str, flags: list[str]) -> tuple[str
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("model")
-    parser.add_argument("--program", default="build/longskim")
+    parser.add_argument("--program", default=PROGRAM)
     parser.add_argument("--rounds", type=int, default=9)
     args = parser.parse_args()
     met = True

@@ -11,7 +11,7 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-PROGRAM = Path(__file__).resolve().parents[1] / "build/longskim"
+from program import PROGRAM
 
 
 def read(shard: Path, flags: int) -> None:

@@ -11,7 +11,8 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from local_server import PROGRAM, serving, tiny_model
+from local_server import serving, tiny_model
+from program import PROGRAM
 
 PRESETS = [
     "deepseek-v3.2",

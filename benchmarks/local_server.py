@@ -12,7 +12,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-PROGRAM = Path(__file__).parent.parent / "build/longskim"
+from program import PROGRAM
+
 SILENCE_SECONDS = 600  # any longer is a hang
 
 

@@ -6,12 +6,12 @@ import os
 import statistics
 import subprocess
 import tempfile
-from pathlib import Path
 from typing import Any
 
-PROGRAM = Path(__file__).resolve().parents[1] / "build/longskim"
-PRESETS = "deepseek-v3.2 deepseek-v4-flash deepseek-v4-pro deepseek-v4.1-flash glm-5.2 kimi-k2.6"
-PRESETS += " kimi-linear kimi-k3 kimi-k3.1-pro"
+from program import PROGRAM
+
+PRESETS = ["deepseek-v3.2", "deepseek-v4-flash", "deepseek-v4-pro", "deepseek-v4.1-flash"]
+PRESETS += ["glm-5.2", "kimi-k2.6", "kimi-linear", "kimi-k3", "kimi-k3.1-pro"]
 DEPTHS = [4 << 10, 128 << 10, 1 << 20]
 
 
@@ -40,7 +40,7 @@ def compare(folder: str, depth: int, chunk: int) -> list[float]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("presets", nargs="*", default=PRESETS.split())
+    parser.add_argument("presets", nargs="*", default=PRESETS)
     parser.add_argument("--rounds", type=int, default=1)
     parser.add_argument("--chunk", type=int, default=512, help="also the prefill that is timed")
     options = parser.parse_args()

@@ -13,9 +13,8 @@ from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
-os.environ["TOKENIZERS_PARALLELISM"] = "false"
-
-from tokenizers import Tokenizer  # noqa: E402
+from program import PROGRAM
+from tokenizers import Tokenizer
 
 ROOT = Path(__file__).resolve().parents[1]
 LENGTH = 1 << 20  # characters
@@ -44,10 +43,11 @@ def main() -> None:
     parser.add_argument("folder", type=Path, help="of a model with a tokenizer.json")
     parser.add_argument("--rounds", type=int, default=5)
     options = parser.parse_args()
+    os.environ["TOKENIZERS_PARALLELISM"] = "false"
     peer = Tokenizer.from_file(str(options.folder / "tokenizer.json"))
 
     def ours(text: str) -> float:
-        command = [ROOT / "build/longskim", "tokenize", options.folder]
+        command = [PROGRAM, "tokenize", options.folder]
         run = partial(subprocess.run, command, stdout=subprocess.DEVNULL, check=True)
         return seconds(partial(run, input=text.encode())) - seconds(partial(run, input=b""))
 
