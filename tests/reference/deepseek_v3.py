@@ -1,13 +1,12 @@
-"""DeepSeek V3, V3.2, GLM 5.2 and Kimi K2. Attention builds each head's keys and values."""
-
-import math
+"""DeepSeek V3, V3.2, GLM 5.2 and Kimi K2."""
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from .latent import attend_to_latents
 from .model import Model, causal_mask, chained_guesses
-from .rotary import frequencies, rotate_halves, rotate_tail, scaling_type
+from .rotary import frequencies, rotate_halves, rotate_tail
 
 
 class DeepseekV3(Model):
@@ -41,28 +40,15 @@ class DeepseekV3(Model):
     def attention(self, layer: int, x: Tensor, visible: Tensor) -> tuple[Tensor, Tensor]:
         """Takes the keys that the layer before read, and gives those that this one did."""
         c, p, positions = self.c, f"model.layers.{layer}.self_attn.", torch.arange(len(x))
-        heads, own, shared = c["num_attention_heads"], c["qk_nope_head_dim"], c["qk_rope_head_dim"]
         eps = 1e-6 if c["model_type"] == "kimi_k2" else self.eps
         query_latent = self.norm(p + "q_a_layernorm", self.linear(p + "q_a_proj", x), eps)
-        q = self.linear(p + "q_b_proj", query_latent).view(len(x), heads, -1)
-        q_own, q_shared = rotate_tail(q, positions, self.omega()).split([own, shared], -1)
-
+        q = self.linear(p + "q_b_proj", query_latent).view(len(x), c["num_attention_heads"], -1)
+        q = rotate_tail(q, positions, self.omega())
         rows = rotate_tail(self.linear(p + "kv_a_proj_with_mqa", x), positions, self.omega())
-        latent, k_shared = rows.split([c["kv_lora_rank"], shared], -1)
-        latent = self.stored_as_bf16(self.norm(p + "kv_a_layernorm", latent, eps))
-        expand = self.w[p + "kv_b_proj.weight"].unflatten(0, (heads, -1))
-        to_key, to_value = expand.split([own, c["v_head_dim"]], 1)
-
-        scores = torch.einsum("thd,shd->hts", q_own, torch.einsum("hdc,sc->shd", to_key, latent))
-        scores += torch.einsum("thd,sd->hts", q_shared, self.stored_as_bf16(k_shared))
-        if scaling_type(yarn := self.scaling()) == "yarn":
-            scores *= (1 + 0.1 * yarn["mscale_all_dim"] * math.log(yarn["factor"])) ** 2
         if self.has_indexer(layer):
             visible = self.select(layer, x, query_latent)
-        shares = (scores / math.sqrt(own + shared)).where(visible, -math.inf).softmax(-1)
-        mixed = self.input_to(p + "kv_b_proj", shares @ latent)
-        out = torch.einsum("htc,hdc->thd", mixed, to_value).flatten(1)
-        return self.linear(p + "o_proj", out), visible
+        out = attend_to_latents(self, p, q, rows, eps, visible, self.scaling())
+        return self.linear(p + "o_proj", out.flatten(1)), visible
 
     def feed_forward(self, p: str, x: Tensor) -> Tensor:
         hidden = F.silu(self.linear(p + "gate_proj", x)) * self.linear(p + "up_proj", x)
@@ -73,9 +59,7 @@ class DeepseekV3(Model):
         scores = self.unrounded_linear(p + "gate", x).sigmoid()
         ranks = scores + self.w[p + "gate.e_score_correction_bias"]
         if c["n_group"] > 1:
-            groups = ranks.unflatten(1, (c["n_group"], -1))
-            kept = self.best(f"groups.{layer}", groups.topk(2).values.sum(-1), c["topk_group"])
-            ranks = groups.where(kept[..., None], -math.inf).flatten(1)
+            ranks = self.in_best_groups(layer, ranks)
         chosen = self.choose(f"experts.{layer}", ranks, c["num_experts_per_tok"])
         shares = scores * chosen
         if c["norm_topk_prob"]:

@@ -6,6 +6,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from .latent import attend_to_latents
 from .model import Model, causal_mask
 
 DENSE_NAMES = ("gate_proj", "up_proj", "down_proj")
@@ -68,28 +69,17 @@ class Kimi(Model):
 
     def latent_attention(self, layer: int, x: Tensor) -> Tensor:
         c, p, sparse = self.c, f"model.layers.{layer}.self_attn.", self.c.get("dsa_config")
-        heads, own, shared = c["num_attention_heads"], c["qk_nope_head_dim"], c["qk_rope_head_dim"]
         eps = self.eps if sparse else 1e-6
         if c.get("q_lora_rank"):
             query_latent = self.norm(p + "q_a_layernorm", self.linear(p + "q_a_proj", x), eps)
             q = self.linear(p + "q_b_proj", query_latent)
         else:
             query_latent, q = x, self.linear(p + "q_proj", x)
-        q_own, q_shared = q.view(len(x), heads, -1).split([own, shared], -1)
-
+        q = q.view(len(x), c["num_attention_heads"], -1)
         rows = self.linear(p + "kv_a_proj_with_mqa", x)
-        latent, k_shared = rows.split([c["kv_lora_rank"], shared], -1)
-        latent = self.stored_as_bf16(self.norm(p + "kv_a_layernorm", latent, eps))
-        expand = self.w[p + "kv_b_proj.weight"].unflatten(0, (heads, -1))
-        to_key, to_value = expand.split([own, c["v_head_dim"]], 1)  # [head, out, latent]
-
-        scores = torch.einsum("thd,shd->hts", q_own, torch.einsum("hdc,sc->shd", to_key, latent))
-        scores += torch.einsum("thd,sd->hts", q_shared, self.stored_as_bf16(k_shared))
         selects = sparse and layer + 1 in sparse["dsa_layers"]
         visible = self.select(layer, x, query_latent) if selects else causal_mask(len(x))
-        shares = (scores / math.sqrt(own + shared)).where(visible, -math.inf).softmax(-1)
-        mixed = self.input_to(p + "kv_b_proj", shares @ latent)
-        out = torch.einsum("htc,hdc->thd", mixed, to_value).flatten(1)
+        out = attend_to_latents(self, p, q, rows, eps, visible, {}).flatten(1)
         if c.get("mla_use_output_gate"):
             out = out * self.linear(p + "g_proj", x).sigmoid()
         return self.linear(p + "o_proj", out)

@@ -1,4 +1,4 @@
-"""Ling 3.0. It has Kimi's delta rule, and its attention builds each head's keys and values."""
+"""Ling 3.0. It has Kimi's delta rule, and DeepSeek's latent attention and groups of experts."""
 
 import math
 
@@ -7,6 +7,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from .kimi import Kimi
+from .latent import attend_to_latents
 from .model import causal_mask
 from .rotary import frequencies, rotate_tail
 
@@ -28,31 +29,16 @@ class Ling(Kimi):
 
     def latent_attention(self, layer: int, x: Tensor) -> Tensor:
         c, p, positions = self.c, f"model.layers.{layer}.attention.", torch.arange(len(x))
-        heads, own, shared = c["num_attention_heads"], c["qk_nope_head_dim"], c["qk_rope_head_dim"]
-        yarn = c.get("rope_scaling") or {}
-        omega = frequencies(c["rope_theta"], shared, yarn)
+        heads, yarn = c["num_attention_heads"], c.get("rope_scaling") or {}
+        omega = frequencies(c["rope_theta"], c["qk_rope_head_dim"], yarn)
         if c.get("q_lora_rank"):
             q = self.norm(p + "q_a_layernorm", self.linear(p + "q_a_proj", x), 1e-6)
             q = self.linear(p + "q_b_proj", q)
         else:
             q = self.linear(p + "q_proj", x)
         q = rotate_tail(q.view(len(x), heads, -1), positions, omega)
-
         rows = rotate_tail(self.linear(p + "kv_a_proj_with_mqa", x), positions, omega)
-        latent, k_shared = rows.split([c["kv_lora_rank"], shared], -1)
-        latent = self.stored_as_bf16(self.norm(p + "kv_a_layernorm", latent, 1e-6))
-        expand = self.w[p + "kv_b_proj.weight"].unflatten(0, (heads, -1))
-        to_key, to_value = expand.split([own, c["v_head_dim"]], 1)  # [head, out, latent]
-        k_shared = self.stored_as_bf16(k_shared)[:, None].expand(-1, heads, -1)
-        k = torch.cat([torch.einsum("hdc,sc->shd", to_key, latent), k_shared], -1)
-
-        scores = torch.einsum("thd,shd->hts", q, k) / math.sqrt(own + shared)
-        if yarn:
-            scores *= (1 + 0.1 * yarn["mscale_all_dim"] * math.log(yarn["factor"])) ** 2
-        shares = scores.where(causal_mask(len(x)), -math.inf).softmax(-1)
-        out = torch.einsum(
-            "htc,hdc->thd", self.input_to(p + "kv_b_proj", shares @ latent), to_value
-        )
+        out = attend_to_latents(self, p, q, rows, 1e-6, causal_mask(len(x)), yarn)
         if c.get("gated_attention_proj_granularity_type"):  # one for each head, or for each value
             out = out * self.linear(p + "g_proj", x).sigmoid().view(len(x), heads, -1)
         return self.linear(p + "dense", out.flatten(1))
@@ -68,9 +54,7 @@ class Ling(Kimi):
     def experts(self, layer: int, x: Tensor) -> Tensor:
         c, p, k = self.c, f"model.layers.{layer}.mlp.", self.c["num_experts_per_tok"]
         scores = self.unrounded_linear(p + "gate", x).sigmoid()
-        groups = (scores + self.w[p + "gate.expert_bias"]).unflatten(1, (c["n_group"], -1))
-        kept = self.best(f"groups.{layer}", groups.topk(2).values.sum(-1), c["topk_group"])
-        ranks = groups.where(kept[..., None], -math.inf).flatten(1)
+        ranks = self.in_best_groups(layer, scores + self.w[p + "gate.expert_bias"])
         chosen = self.choose(f"experts.{layer}", ranks, k)
         shares = scores * chosen
         if k > 1:

@@ -88,6 +88,12 @@ class Model(ABC):
     def choose(self, name: str, scores: Tensor, k: int) -> Tensor:
         return self.record(name, self.best(name, scores, k))
 
+    def in_best_groups(self, layer: int, ranks: Tensor) -> Tensor:
+        """Rules out the experts of all but the groups whose best two add up to most."""
+        groups = ranks.unflatten(1, (self.c["n_group"], -1))
+        kept = self.best(f"groups.{layer}", groups.topk(2).values.sum(-1), self.c["topk_group"])
+        return groups.where(kept[..., None], -math.inf).flatten(1)
+
     def choose_keys(
         self, layer: int, queries: Tensor, keys: Tensor, weights: Tensor, visible: Tensor, k: int
     ) -> Tensor:
