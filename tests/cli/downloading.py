@@ -57,13 +57,10 @@ class User:
         assert (done.stdout == "") == (code != 0)
         return Path(done.stdout.removesuffix("\n"))
 
-    def start(self, stdin=subprocess.DEVNULL, stderr=subprocess.PIPE):
+    def start(self, stdin=subprocess.DEVNULL, stderr=subprocess.PIPE, **env):
         command = [self._program, "download", NAME]
-        self.processes.append(
-            subprocess.Popen(
-                command, env=self.env, stdin=stdin, stdout=subprocess.PIPE, stderr=stderr, text=True
-            )
-        )
+        streams = {"stdin": stdin, "stdout": subprocess.PIPE, "stderr": stderr}
+        self.processes.append(subprocess.Popen(command, env=self.env | env, text=True, **streams))
         return self.processes[-1]
 
     def python(self, script, **env):

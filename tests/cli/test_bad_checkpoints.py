@@ -276,5 +276,6 @@ def test_settings_that_do_not_fit_in_memory_fail_at_the_start(model):
     "flag",
     [("--threads", "0"), ("--chunk", "many"), ("--precision", "int4"), ("--device", "cuda")],
 )
-def test_bad_flag(model, flag):
+def test_bad_flag(model, flag, monkeypatch):
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
     model.is_refused(*flag, flags=flag)

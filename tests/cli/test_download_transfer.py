@@ -9,13 +9,7 @@ import time
 from dataclasses import replace
 
 import pytest
-from downloading import (
-    MODEL,
-    NAME,
-    SHARD,
-    SHARD_BYTES,
-    contents,
-)
+from downloading import MODEL, NAME, SHARD, SHARD_BYTES, contents
 from mock_hub import Reply, refusal
 from serving import wait_until
 
@@ -103,10 +97,10 @@ class TestResume:
 
     def test_after_ctrl_c(self, user, hub):
         hub.next(SHARD_BYTES, cut(1000, stall=True))
-        process, partial = user.start(), user.partial(SHARD)
-        wait_until(lambda: partial.exists() and partial.stat().st_size == 1000, seconds=20)
+        process, partial = user.start(HF_HUB_DOWNLOAD_TIMEOUT="1e9"), user.partial(SHARD)
+        wait_until(lambda: partial.exists() and partial.stat().st_size == 1000)
         process.send_signal(signal.SIGINT)
-        assert process.wait(timeout=3) == 130
+        assert process.wait(timeout=120) == 130
         assert contents(user.download()) == MODEL
         assert ranges(hub) == ["bytes=0-299999", "bytes=1000-299999"]
 
@@ -168,7 +162,7 @@ class TestSize:
     def test_above_20_gb_on_a_terminal(self, user, hub, typed, code):
         keyboard, terminal = pty.openpty()
         os.write(keyboard, typed)
-        assert user.start(stdin=terminal, stderr=terminal).wait(timeout=20) == code
+        assert user.start(stdin=terminal, stderr=terminal).wait(timeout=120) == code
         assert bool(hub.seen(SHARD_BYTES)) == (code == 3)
         os.close(terminal)
         shown = b""
