@@ -19,7 +19,23 @@ WEATHER = {
     },
 }
 TOOLS = [{"type": "function", "function": WEATHER}]
+CALLS = [{"city": 'Zürich "HB"', "days": 2}, {"city": "東京"}]
 CHAT = "/v1/chat/completions"
+COMPLETE = "/v1/completions"
+ENDLESS = {"prompt": [1], "max_tokens": 1 << 19, "ignore_eos": True}
+
+# A preset for each chat format, and the format's name.
+FAMILIES = {
+    "deepseek-v3.2": "deepseek-v3.2",
+    "deepseek-v4-flash": "deepseek-v4",
+    "deepseek-v4.1-flash": "deepseek-v4.1",
+    "glm-5.2": "glm-5.2",
+    "kimi-k2.6": "kimi-k2.6",
+    "kimi-k3.1-pro": "kimi-k3",
+    "kimi-linear": "kimi-linear",
+    "llama": "smollm2",
+    "qwen3": "qwen3",
+}
 
 
 def as_json(value):
@@ -68,8 +84,14 @@ class Server:
         assert response.status == status, text
         return json.loads(text) if "json" in response.getheader("Content-Type") else text
 
+    def streamed_choices(self, path, body):
+        """The first choice of each event, from one of OpenAI's two completion routes."""
+        *events, done = self.call(path, body | {"stream": True}).strip().split("\n\n")
+        assert done == "data: [DONE]"
+        return [json.loads(event.removeprefix("data: "))["choices"][0] for event in events]
+
     def metric(self, name):
-        return float(re.search(rf"^vllm:{name}\{{.*\}} (\S+)", self.call("/metrics"), re.M)[1])
+        return float(re.search(rf"^\w+:{name}\{{.*\}} (\S+)", self.call("/metrics"), re.M)[1])
 
 
 class Scripted(Server):

@@ -1,3 +1,5 @@
+"""`longskim bench`, `synth`, and `verify` with no lock."""
+
 import json
 import os
 import subprocess
@@ -54,10 +56,9 @@ def test_unknown_preset_lists_the_known_ones(longskim, tmp_path):
     ("preset", "idle"),
     [("deepseek-v4-flash", {"recur", "exchange"}), ("kimi-k3.1-pro", {"compress", "exchange"})],
 )
-def test_bench_reaches_the_context_limit_and_times_every_stage(longskim, tmp_path, preset, idle):
-    longskim("synth", preset, "--out", tmp_path)
+def test_bench_reaches_the_context_limit_and_times_every_stage(longskim, tiny, preset, idle):
     flags = ["--depth", "4K,1M", "--prefill", 16, "--decode", 4, "--json"]
-    near, far = json.loads(longskim("bench", tmp_path, *flags).stdout)["rows"]
+    near, far = json.loads(longskim("bench", tiny(preset), *flags).stdout)["rows"]
     assert (near["depth"], near["start_position"]) == (4096, 4096)
     assert (far["depth"], far["start_position"]) == (2**20, 2**20 - 20)
     assert far["peak_bytes"] > near["peak_bytes"]
@@ -67,18 +68,16 @@ def test_bench_reaches_the_context_limit_and_times_every_stage(longskim, tmp_pat
     assert sum(stages.values()) == pytest.approx(4 / far["decode_tokens_per_s"])
 
 
-def test_bench_table_and_limits(longskim, tmp_path):
-    longskim("synth", "qwen3", "--out", tmp_path)
+def test_bench_table_and_limits(longskim, tiny):
     flags = ["--depth", 100, "--prefill", 8, "--sequences", 3, "--real-prefill"]
-    assert " ".join(STAGES) in " ".join(longskim("bench", tmp_path, *flags).stdout.split())
-    refused = longskim("bench", tmp_path, "--depth", "1M", code=2)
+    assert " ".join(STAGES) in " ".join(longskim("bench", tiny("qwen3"), *flags).stdout.split())
+    refused = longskim("bench", tiny("qwen3"), "--depth", "1M", code=2)
     assert "found 1048576 tokens, expected at most 40960" in refused.stderr
 
 
-def test_a_result_that_cannot_be_written_is_a_failure(longskim, build, tmp_path):
-    longskim("synth", "qwen3", "--out", tmp_path)
+def test_a_result_that_cannot_be_written_is_a_failure(build, tiny):
     with open("/dev/full", "w") as full:
-        command = [build / "longskim", "bench", tmp_path, "--prefill", "1", "--json"]
+        command = [build / "longskim", "bench", tiny("qwen3"), "--prefill", "1", "--json"]
         assert subprocess.run(command, stdout=full).returncode == 1
 
 

@@ -53,11 +53,10 @@ def test_a_server_names_a_shard_that_shrinks_and_stays_up(serve, tiny, tmp_path,
     model = shutil.copytree(tiny("deepseek-v4-flash"), tmp_path / "model")
     server = serve(model, "--cache-size", 0, *flags)
     server.call(CHAT, {"messages": user("One"), "max_tokens": 2})
-    counts = dict(re.findall(r"^longskim:(\w+)\{.*\} (\S+)", server.call("/metrics"), re.M))
     if flags:
-        assert float(counts["disk_read_bytes_total"]) > 0
-        assert float(counts["expert_cache_queries_total"]) > float(
-            counts["expert_cache_hits_total"]
+        assert server.metric("disk_read_bytes_total") > 0
+        assert server.metric("expert_cache_queries_total") > server.metric(
+            "expert_cache_hits_total"
         )
 
     os.truncate(model / "model.safetensors", 4096)

@@ -48,15 +48,12 @@ def test_python_reference(folder):
     assert np.abs(found.numpy() - expected["logits"]).max() <= 2e-4
 
 
-@pytest.mark.parametrize("name", ["deepseek-v41", "deepseek-v41-fp4"])
-def test_python_reference_drafts_as_the_vendor_does(name):
+@pytest.mark.parametrize("folder", ["deepseek-v41", "deepseek-v41-fp4"], indirect=True)
+def test_python_reference_drafts_as_the_vendor_does(folder):
     torch = pytest.importorskip("torch")
     from reference.checkpoint import Checkpoint
     from reference.run import draft_logits
 
-    folder = OUTSIDE_DATA / "fixtures" / name
-    if not folder.is_dir():
-        pytest.skip(f"there is no fixture in {folder}")
     ids = torch.tensor(load_file(folder / "expected.safetensors")["input_ids"])
     extra = load_file(folder / "extra.safetensors")
     for last_fed, expected in zip(extra["draft_positions"], extra["draft_logits"], strict=True):

@@ -3,7 +3,6 @@
 import json
 
 import pytest
-from test_plan import RATES
 
 # fmt: off
 LING_3_TINY = {
@@ -22,8 +21,8 @@ LING_3_TINY = {
 
 @pytest.fixture
 def plan(longskim, tmp_path):
-    machine = tmp_path / "machine.json"
-    machine.write_text(json.dumps({"memory": "32G", "cpu": RATES}))
+    machine, rates = tmp_path / "machine.json", {"bytes_per_s": 1e11, "float_ops_per_s": 1e12}
+    machine.write_text(json.dumps({"memory": "32G", "cpu": rates}))
 
     def run(code=0, **changes):
         (tmp_path / "config.json").write_text(json.dumps(LING_3_TINY | changes))

@@ -6,7 +6,7 @@ import shutil
 
 import pytest
 from conftest import NEEDLE_MODEL, ROOT
-from mock_hub import MockHub
+from downloading import NAME
 from serving import CHAT, user
 
 
@@ -138,29 +138,26 @@ def test_a_bad_lock_is_bad_input(longskim, model, lock, change, said):
     assert said in longskim("verify", model, "--lock", lock, code=2).stderr
 
 
-def test_the_hubs_hashes_find_a_swap_and_a_mixed_folder(longskim, tiny, tmp_path):
+def test_the_hubs_hashes_find_a_swap_and_a_mixed_folder(longskim, tiny, hub, tmp_path):
     shards = {f"model-{i}.safetensors": bytes([i]) * 100 for i in (1, 2)}
     index = {"weight_map": {name: name for name in shards}}
     files = shards | {
         "config.json": (tiny("qwen3") / "config.json").read_bytes(),
         "model.safetensors.index.json": json.dumps(index).encode(),
     }
-    hub = MockHub("maker/tiny")
     env = {"HOME": str(tmp_path), "HF_ENDPOINT": hub.url}
     flags = ["--lock", tmp_path / "lock"]
-    try:
-        commit = hub.publish(files)
-        longskim("pin", "maker/tiny", *flags, "--files-only", env=env)
-        assert json.loads((tmp_path / "lock").read_text())["revision"] == commit
-        hub.publish(files | {"README.md": b"A new commit, with the same model"})
-        assert "the commit was" in longskim("verify", "maker/tiny", *flags, env=env).stdout
-        files["model-2.safetensors"] = b"x" * 100
-        hub.publish(files)
-        swapped = longskim("verify", "maker/tiny", *flags, env=env, code=1).stdout
-        assert not hub.seen("GET .*/model-.*safetensors")
-    finally:
-        hub.close()
-    longskim("verify", "maker/tiny", *flags, env=env, code=3)
+    commit = hub.publish(files)
+    longskim("pin", NAME, *flags, "--files-only", env=env)
+    assert json.loads((tmp_path / "lock").read_text())["revision"] == commit
+    hub.publish(files | {"README.md": b"A new commit, with the same model"})
+    assert "the commit was" in longskim("verify", NAME, *flags, env=env).stdout
+    files["model-2.safetensors"] = b"x" * 100
+    hub.publish(files)
+    swapped = longskim("verify", NAME, *flags, env=env, code=1).stdout
+    assert not hub.seen("GET .*/model-.*safetensors")
+    hub.close()
+    longskim("verify", NAME, *flags, env=env, code=3)
 
     (tmp_path / "mixed").mkdir()
     for name, data in files.items():

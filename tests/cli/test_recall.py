@@ -33,20 +33,22 @@ def recall(longskim):
 
 @pytest.fixture
 def damaged(tmp_path):
-    """A copy of the needle model in which the columns of some tensors are shuffled."""
+    """A copy of the needle model in which `change` has replaced one matrix of the sparse layer."""
 
-    def make(*names):
+    def make(name, change):
         folder = shutil.copytree(NEEDLE_MODEL, tmp_path / "damaged")
         tensors = read_tensors(folder / "model.safetensors")
-        for name in names:
-            dtype, shape, raw = tensors[SPARSE + name]
-            columns = np.frombuffer(raw, np.uint16).reshape(shape).T
-            shuffled = np.random.default_rng(1).permutation(columns).T
-            tensors[SPARSE + name] = dtype, shape, shuffled.tobytes()
+        dtype, shape, raw = tensors[SPARSE + name]
+        changed = change(np.frombuffer(raw, np.uint16).reshape(shape))
+        tensors[SPARSE + name] = dtype, shape, changed.tobytes()
         write_tensors(folder / "model.safetensors", tensors)
         return folder
 
     return make
+
+
+def shuffle_columns(matrix):
+    return np.random.default_rng(1).permutation(matrix.T).T
 
 
 def failures(result):
@@ -95,24 +97,22 @@ def test_a_right_answer_shows_where_it_came_from(recall):
 
 
 def test_a_scrambled_indexer_fails_as_not_selected(recall, damaged):
-    result = recall("--min-accuracy=0.5", model=damaged("indexer.wk.weight"), code=1)
+    result = recall(
+        "--min-accuracy=0.5", model=damaged("indexer.wk.weight", shuffle_columns), code=1
+    )
     assert result["correct"] <= 2
     assert failures(result) == {"not_selected": 20 - result["correct"]}
 
 
 def test_a_scrambled_value_path_does_not(recall, damaged):
-    result = recall(model=damaged("o_proj.weight"))
+    result = recall(model=damaged("o_proj.weight", shuffle_columns))
     assert failures(result) == {"wrong_alone": 20}
     assert [(row["median_rank"], row["selected"]) for row in result["layers"]] == [(1, 1)]
 
 
-def test_attention_that_ignores_names_loses_what_was_selected(recall, tmp_path):
-    folder = shutil.copytree(NEEDLE_MODEL, tmp_path / "nameless")
-    tensors = read_tensors(folder / "model.safetensors")
-    dtype, shape, raw = tensors[SPARSE + "q_b_proj.weight"]
-    name_bytes = 2 * 12 * shape[1]
-    tensors[SPARSE + "q_b_proj.weight"] = dtype, shape, bytes(name_bytes) + raw[name_bytes:]
-    write_tensors(folder / "model.safetensors", tensors)
+def test_attention_that_ignores_names_loses_what_was_selected(recall, damaged):
+    name_rows = 12
+    folder = damaged("q_b_proj.weight", lambda q: np.pad(q[name_rows:], [(name_rows, 0), (0, 0)]))
     result = recall("--task=distractors", "--trials=1", model=folder)
     assert failures(result) == {"selected_but_lost": 5}
 

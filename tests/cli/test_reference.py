@@ -1,4 +1,4 @@
-"""The Python reference rounds rightly, and the committed goldens are what it gives now."""
+"""The Python reference reads and rounds rightly, and the goldens are what it gives now."""
 
 import pytest
 
@@ -16,6 +16,13 @@ def test_it_rounds_as_torch_casts():
     x = torch.arange(-448 * 1024, 448 * 1024 + 1) / 1024  # with ties, and E4M3's subnormals
     assert torch.equal(formats.round_bf16(x.double()), x.bfloat16().double())
     assert torch.equal(formats.round_float(x.double(), 3, -6), x.to(torch.float8_e4m3fn).double())
+
+
+def test_int4_is_packed_as_the_compressed_tensors_library_does():
+    library = pytest.importorskip("compressed_tensors.compressors")
+    codes = torch.randint(-8, 8, (3, 64), generator=torch.manual_seed(0), dtype=torch.int8)
+    packed = library.pack_to_int32(codes, num_bits=4)
+    assert torch.equal(formats.decode_int4(packed, torch.ones(3, 2)), codes.double())
 
 
 # The engine's tests fail on a stale golden too, though they do not say that it is stale.

@@ -7,7 +7,6 @@ import resource
 import struct
 import subprocess
 
-import numpy as np
 import pytest
 from conftest import OUTSIDE_DATA
 
@@ -71,13 +70,3 @@ def test_a_full_checkpoint_verifies_and_has_the_released_tensors(preset, longski
     assert kinds_in(tmp_path) == kinds_listed(release / "tensors.tsv")
     (tmp_path / "config.json").write_bytes((release / "config.json").read_bytes())
     assert longskim("verify", tmp_path).stderr == ""
-
-
-def test_int4_is_packed_as_the_compressed_tensors_library_does():
-    torch = pytest.importorskip("torch")
-    library = pytest.importorskip("compressed_tensors.compressors")
-    from reference.formats import decode_int4
-
-    codes = torch.tensor(np.random.default_rng(0).integers(-8, 8, (3, 64)), dtype=torch.int8)
-    packed = library.pack_to_int32(codes, num_bits=4)
-    assert torch.equal(decode_int4(packed, torch.ones(3, 2)), codes.double())

@@ -4,7 +4,7 @@ import json
 
 import pytest
 from conftest import OUTSIDE_DATA
-from mock_hub import MockHub
+from downloading import NAME
 
 QUESTION = {"role": "user", "content": "Q"}
 TOOL = {"type": "function", "function": {"name": "f"}}
@@ -274,21 +274,17 @@ def test_input_is_json_within_limits(render):
     assert render("kimi_k3", stdin=saved_by_windows).stdout == render("kimi_k3").stdout
 
 
-def test_hub_name_fetches_no_weights(longskim, tmp_path):
-    hub = MockHub("maker/model")
+def test_hub_name_fetches_no_weights(longskim, hub, tmp_path):
     env = {"HOME": str(tmp_path), "HF_ENDPOINT": hub.url}
     request = json.dumps({"messages": [QUESTION], "reasoning_effort": "max"}).encode()
     files = {"config.json": b'{"model_type": "deepseek_v4"}', "model.safetensors": b"weights"}
 
     def prompt(**more):
-        return longskim("render", "maker/model", stdin=request, env=env | more).stdout
+        return longskim("render", NAME, stdin=request, env=env | more).stdout
 
-    try:
-        hub.publish(files | {"encoding/encoding_dsv4.py": b"Beyond maximum"})
-        assert "Beyond" in prompt() == prompt(HF_HUB_OFFLINE="1")
-        assert not hub.seen(".*safetensors")
-        newer = hub.publish(files)  # a download is not held to the commit that was rendered
-        assert newer in longskim("download", "maker/model", env=env).stdout
-        assert "Absolute" in prompt()
-    finally:
-        hub.close()
+    hub.publish(files | {"encoding/encoding_dsv4.py": b"Beyond maximum"})
+    assert "Beyond" in prompt() == prompt(HF_HUB_OFFLINE="1")
+    assert not hub.seen(".*safetensors")
+    newer = hub.publish(files)  # a download is not held to the commit that was rendered
+    assert newer in longskim("download", NAME, env=env).stdout
+    assert "Absolute" in prompt()

@@ -18,18 +18,16 @@ BRIEF = ("--max-tokens", 24, "--temperature", 0)
 
 
 @pytest.fixture(scope="module")
-def random_model(longskim, tmp_path_factory):
-    folder = tmp_path_factory.mktemp("random")
-    longskim("synth", "qwen3", "--out", folder)
-    return folder
+def random_model(tiny):
+    return tiny("qwen3")
 
 
 @pytest.fixture
-def scripted(longskim, tmp_path):
+def reciting(longskim, tmp_path):
     """Makes a model whose layers do nothing, and whose head maps each token to the next."""
 
     def make(*script):
-        folder = tmp_path / "scripted"
+        folder = tmp_path / "reciting"
         longskim("synth", "qwen3", "--out", folder)
         added = json.loads((folder / "tokenizer.json").read_text())["added_tokens"]
         controls = {token["content"]: token["id"] for token in added}
@@ -64,20 +62,20 @@ def read_until(descriptor, text):
     return seen.decode(errors="replace")
 
 
-def test_thinking_is_shown_apart_from_the_answer(longskim, scripted):
-    done = longskim("run", scripted("<think>", "hum", "</think>", "Ok 😀", "<|im_end|>"), "Hi")
+def test_thinking_is_shown_apart_from_the_answer(longskim, reciting):
+    done = longskim("run", reciting("<think>", "hum", "</think>", "Ok 😀", "<|im_end|>"), "Hi")
     assert done.stdout == "Ok 😀\n"
     assert "Thinking:\nhum\n" in done.stderr
 
 
-def test_reply_cut_short_says_so(longskim, scripted):
-    done = longskim("run", scripted("<think>", "abcdef"), "Hi", "--max-tokens", 3)
+def test_reply_cut_short_says_so(longskim, reciting):
+    done = longskim("run", reciting("<think>", "abcdef"), "Hi", "--max-tokens", 3)
     assert done.stdout == ""
     assert "Thinking:\nab\n" in done.stderr and "--max-tokens" in done.stderr
 
 
-def test_generation_config_is_honoured_or_reported(longskim, scripted):
-    folder = scripted("abc", "<|im_end|>")
+def test_generation_config_is_honoured_or_reported(longskim, reciting):
+    folder = reciting("abc", "<|im_end|>")
     settings = {"eos_token_id": [ord("c")], "num_beams": 4}
     (folder / "generation_config.json").write_text(json.dumps(settings))
     done = longskim("run", folder, "Hi")
@@ -95,16 +93,16 @@ def test_seed_repeats_a_reply_whatever_the_chunk_and_threads(longskim, random_mo
 
 
 @pytest.mark.parametrize("preset", ["deepseek-v4-flash", "kimi-k3.1-pro", "kimi-linear"])
-def test_family_chats_in_its_own_format_or_raw(longskim, tmp_path, preset):
-    longskim("synth", preset, "--out", tmp_path)
+def test_family_chats_in_its_own_format_or_raw(longskim, tiny, preset):
+    model = tiny(preset)
     request = json.dumps({"messages": [{"role": "user", "content": "Hello"}]}).encode()
-    prompt = longskim("render", tmp_path, stdin=request).stdout
-    for token in json.loads((tmp_path / "tokenizer.json").read_text())["added_tokens"]:
+    prompt = longskim("render", model, stdin=request).stdout
+    for token in json.loads((model / "tokenizer.json").read_text())["added_tokens"]:
         prompt = prompt.replace(token["content"], "#")
-    done = longskim("run", tmp_path, "Hello", *BRIEF)
+    done = longskim("run", model, "Hello", *BRIEF)
     assert prompt_tokens(done) == len(prompt)
     assert ("Thinking:" in done.stderr) == (preset != "kimi-linear")
-    done = longskim("run", tmp_path, "Hello", "--chat-format", "raw", *BRIEF)
+    done = longskim("run", model, "Hello", "--chat-format", "raw", *BRIEF)
     assert prompt_tokens(done) == 5 and done.stdout
 
 
@@ -144,8 +142,8 @@ def test_standard_input_is_the_question_or_a_document(longskim, random_model):
     assert "nothing to answer" in longskim("run", random_model, code=2).stderr
 
 
-def test_prompt_past_the_context_names_the_file(longskim, scripted, tmp_path):
-    folder = scripted("a")
+def test_prompt_past_the_context_names_the_file(longskim, reciting, tmp_path):
+    folder = reciting("a")
     edit_config(folder, max_position_embeddings=100)
     (tmp_path / "long.txt").write_text("x" * 200)
     done = longskim("run", folder, "Hi", "-f", tmp_path / "long.txt", code=2)
@@ -191,8 +189,8 @@ def chat(build):
     os.close(other_end)
 
 
-def test_chat_reuses_earlier_turns_and_outlives_a_refused_message(chat, scripted):
-    process, exchange = chat(scripted("Ok", "<|im_end|>"), "--context", "200")
+def test_chat_reuses_earlier_turns_and_outlives_a_refused_message(chat, reciting):
+    process, exchange = chat(reciting("Ok", "<|im_end|>"), "--context", "200")
     first = int(re.search(r"prompt (\d+) tokens \(0 reused", exchange("Héllo\n", "\n> "))[1])
     assert "expected at most 200" in exchange("x" * 300 + "\n", "\n> ")
     assert f"({first + len('Ok')} reused)" in exchange("Again\n", "\n> ")
@@ -202,8 +200,8 @@ def test_chat_reuses_earlier_turns_and_outlives_a_refused_message(chat, scripted
     assert process.wait(60) == 0
 
 
-def test_ctrl_c_stops_a_reply_and_then_the_chat(chat, scripted):
-    process, exchange = chat(scripted("\x1baba"))  # an escape character, and then no end
+def test_ctrl_c_stops_a_reply_and_then_the_chat(chat, reciting):
+    process, exchange = chat(reciting("\x1baba"))  # an escape character, and then no end
     assert exchange("Hi\n", "abab").endswith("?abab")
     process.send_signal(signal.SIGINT)
     exchange("", "> ")

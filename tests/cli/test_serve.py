@@ -1,3 +1,5 @@
+"""`longskim serve`: errors, access, completions, the queue, faults and stopping."""
+
 import json
 import random
 import resource
@@ -7,10 +9,7 @@ import time
 
 import numpy as np
 import pytest
-from serving import CHAT, user, wait_until
-
-COMPLETE = "/v1/completions"
-ENDLESS = {"prompt": [1], "max_tokens": 1 << 20, "ignore_eos": True}
+from serving import CHAT, COMPLETE, ENDLESS, user, wait_until
 
 
 def long_prompt(tokens, seed=0):
@@ -73,9 +72,7 @@ def test_completions_score_prompts_and_stream_the_same(serve, tiny, logits):
     assert scores[0] is None
     assert scores[1 : len(ids)] == pytest.approx(wanted, abs=1e-4)
 
-    *events, done = server.call(COMPLETE, request | {"stream": True}).strip().split("\n\n")
-    assert done == "data: [DONE]"
-    pieces = [json.loads(event.removeprefix("data: "))["choices"][0] for event in events]
+    pieces = server.streamed_choices(COMPLETE, request)
     for index, choice in enumerate(whole):
         assert "".join(p["text"] for p in pieces if p["index"] == index) == choice["text"]
     assert server.call("/detokenize", server.call("/tokenize", {"prompt": "é"})) == {"prompt": "é"}

@@ -4,8 +4,7 @@ import json
 
 import jsonschema
 import pytest
-from serving import CHAT, TOOLS, user
-from test_serve_sdks import CALLS, FAMILIES
+from serving import CALLS, CHAT, FAMILIES, TOOLS, user
 
 SHORT = {"type": "string", "minLength": 1, "maxLength": 4}
 SCHEMA = {

@@ -1,3 +1,5 @@
+"""The server's chat page, in Chromium."""
+
 import shutil
 
 import pytest
@@ -22,7 +24,7 @@ def browser():
 
 
 @pytest.mark.slow
-def test_a_chat_with_a_dropped_file_shows_markup_as_text(browser, scripted, tmp_path):
+def test_a_chat_with_a_dropped_file_shows_markup_as_text(browser, scripted):
     server = scripted("kimi-k3.1-pro", "kimi-k3")
     markup = "<img src=x onerror=alert(1)>\n<b>bold</b>"
     server.say_turn("Let me <i>think</i>.", markup)
@@ -41,7 +43,6 @@ def test_a_chat_with_a_dropped_file_shows_markup_as_text(browser, scripted, tmp_
     ask("What is in it?", 1)
     ask("And then?", 2)
     browser.find_element("css selector", "summary").click()
-    browser.save_screenshot(tmp_path / "page.png")
     assert shown(".answer") == [markup] * 2
     assert shown(".thinking") == ["Let me <i>think</i>.", ""]
     assert shown("main img, main b, main i") == []
