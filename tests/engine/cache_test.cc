@@ -226,8 +226,7 @@ TEST_P(Caching, TheStoreStaysPrivateAndWithinItsSize) {
   EXPECT_EQ(checked(request).reused_tokens, 200);
 }
 
-INSTANTIATE_TEST_SUITE_P(, Caching, testing::Values("qwen3", "kimi-k3.1-pro"),
-                         [](const auto& preset) { return as_test_name(preset.param); });
+INSTANTIATE_TEST_SUITE_P(, Caching, testing::Values("qwen3", "kimi-k3.1-pro"), named_by_preset);
 
 // Users' stored files are found by these.
 TEST(CacheFormat, NamesAreThoseOfVersionOne) {

@@ -80,8 +80,7 @@ TEST_P(FromDisk, GivesTheBitsOfAResidentRun) {
               is_refused_with("1 B short", "to stream", "--context 256"));
 }
 
-INSTANTIATE_TEST_SUITE_P(, FromDisk, testing::ValuesIn(preset_names()),
-                         [](const auto& preset) { return as_test_name(preset.param); });
+INSTANTIATE_TEST_SUITE_P(, FromDisk, testing::ValuesIn(preset_names()), named_by_preset);
 
 // Ling has no preset. It gates its heads with the op that also scores experts.
 TEST(LingFromDisk, GivesTheBitsOfAResidentRun) {
@@ -129,7 +128,7 @@ TEST_P(LatentsOnDisk, GiveTheSameBitsInLessMemory) {
 }
 
 INSTANTIATE_TEST_SUITE_P(, LatentsOnDisk, testing::Values("glm-5.2", "deepseek-v4.1-flash"),
-                         [](const auto& preset) { return as_test_name(preset.param); });
+                         named_by_preset);
 
 // Many experts beside few shared weights, as in a released model.
 struct ManyExperts : TempFolder {
@@ -149,9 +148,7 @@ TEST(ExpertCache, KeepsTheOftenUsedThroughAPromptAndReadsAhead) {
   Sequence sequence = engine.new_sequence();
   const auto traffic_of = [&](const Tokens& tokens) {
     const DiskTraffic before = streamed.traffic();
-    const Chunk chunk{&sequence, tokens, 1};
-    engine.runner().forward({&chunk, 1});
-    engine.runner().commit();
+    run_and_commit(engine, {&sequence, tokens, 1});
     return streamed.traffic().since(before);
   };
   // Three layers choose three experts, of three matrices each. No layer comes before the first.

@@ -1,7 +1,6 @@
 #include "engine/drafts.h"
 
-#include "engine/scheduler.h"
-#include "tiny_model.h"
+#include "serving.h"
 
 namespace longskim {
 namespace {
@@ -89,11 +88,9 @@ class DraftedReplies : public testing::TestWithParam<std::string> {
       std::vector<std::shared_ptr<const Reply>> running(requests.size());
       std::ranges::transform(requests, running.begin(),
                              [&](const Request& request) { return scheduler.submit(request); });
-      while (scheduler.step()) {
-      }
+      drain(scheduler);
       for (size_t i = 0; i < requests.size(); ++i) {
-        const Tokens& tokens = all.emplace_back(*running[i]).tokens;
-        requests[i].prompt.insert(requests[i].prompt.end(), tokens.begin(), tokens.end());
+        requests[i].prompt = joined(requests[i].prompt, all.emplace_back(*running[i]).tokens);
         requests[i].sampling = {.seed = 2};
         requests[i].max_tokens = 12;
       }
@@ -122,7 +119,7 @@ TEST_P(DraftedReplies, ChangeNoReplyAndNoReuse) {
 INSTANTIATE_TEST_SUITE_P(, DraftedReplies,
                          testing::Values("qwen3", "deepseek-v4-flash", "kimi-k3.1-pro",
                                          "deepseek-v4.1-flash", "glm-5.2"),
-                         [](const auto& preset) { return as_test_name(preset.param); });
+                         named_by_preset);
 
 }  // namespace
 }  // namespace longskim

@@ -34,9 +34,7 @@ class Memory : public testing::TestWithParam<std::string> {
   void feed(Engine& engine, Sequence& sequence, int64_t count) {
     for (; count > 0; count -= engine.runner().limits().rows) {
       const Tokens tokens = continued({}, std::min(count, engine.runner().limits().rows), random_);
-      const Chunk chunk{&sequence, tokens, 1};
-      engine.runner().forward({&chunk, 1});
-      engine.runner().commit();
+      run_and_commit(engine, {&sequence, tokens, 1});
     }
   }
 
@@ -105,10 +103,8 @@ TEST_P(Memory, TheLongestResidentContextFitsToTheByte) {
   Sequence sequence = streaming.new_sequence();
   sequence.prepare(3);
   const Tokens tokens = continued({}, 3, random_);
-  const Chunk chunk{&sequence, tokens, 1};
   const int64_t before = heap_allocations;
-  streaming.runner().forward({&chunk, 1});
-  streaming.runner().commit();
+  run_and_commit(streaming, {&sequence, tokens, 1});
   EXPECT_EQ(heap_allocations, before) << "nor does a step that streams allocate";
 }
 
@@ -117,8 +113,7 @@ TEST_P(Memory, AContextShorterThanADraftStillStarts) {
   EXPECT_THAT(engine.runner().limits(), testing::FieldsAre(3, 3, 3));
 }
 
-INSTANTIATE_TEST_SUITE_P(, Memory, testing::ValuesIn(preset_names()),
-                         [](const auto& preset) { return as_test_name(preset.param); });
+INSTANTIATE_TEST_SUITE_P(, Memory, testing::ValuesIn(preset_names()), named_by_preset);
 
 }  // namespace
 }  // namespace longskim

@@ -18,9 +18,7 @@ std::vector<float> last_logits_in_chunks(Engine& engine, int64_t rows) {
   const Tokens tokens = continued({}, 40, random);
   Sequence sequence = engine.new_sequence();
   while (sequence.position() < 40) {
-    const Chunk chunk{&sequence, std::span(tokens).subspan(sequence.position(), rows), 1};
-    engine.runner().forward({&chunk, 1});
-    engine.runner().commit();
+    run_and_commit(engine, {&sequence, std::span(tokens).subspan(sequence.position(), rows), 1});
   }
   return {engine.runner().logits(0).begin(), engine.runner().logits(0).end()};
 }
@@ -88,7 +86,7 @@ TEST_P(Int8OfEachFamily, GivesTheSameBitsInAnyChunksAndKeepsItsStateApart) {
 
 INSTANTIATE_TEST_SUITE_P(, Int8OfEachFamily,
                          testing::Values("kimi-k3.1-pro", "glm-5.2", "deepseek-v4-flash", "qwen3"),
-                         [](const auto& preset) { return as_test_name(preset.param); });
+                         named_by_preset);
 
 TEST(Int8, StaysInMemoryWhileExpertsStream) {
   const TinyModel model("kimi-k3.1-pro");

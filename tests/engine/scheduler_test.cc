@@ -156,7 +156,7 @@ TEST_P(Scheduling, ANanFailsOnlyItsOwnRequestAndLeavesNothingBehind) {
 // Logs alone, logs with windows, and logs with recurrent state.
 INSTANTIATE_TEST_SUITE_P(, Scheduling,
                          testing::Values("qwen3", "deepseek-v4-flash", "kimi-k3.1-pro"),
-                         [](const auto& preset) { return as_test_name(preset.param); });
+                         named_by_preset);
 
 }  // namespace
 }  // namespace longskim

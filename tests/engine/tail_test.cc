@@ -8,9 +8,7 @@ class Tail : public testing::Test {
  protected:
   // Of the step's only logits.
   std::vector<float> feed(Sequence& sequence, std::span<const TokenId> tokens, bool before_tail) {
-    const Chunk chunk{&sequence, tokens, 1, false, before_tail};
-    engine_.runner().forward({&chunk, 1});
-    engine_.runner().commit();
+    run_and_commit(engine_, {&sequence, tokens, 1, false, before_tail});
     return logits(0);
   }
 

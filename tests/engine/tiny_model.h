@@ -7,6 +7,7 @@
 #include "analysis/synth.h"
 #include "base/random.h"
 #include "base/token.h"
+#include "engine/engine.h"
 #include "models/presets.h"
 #include "support/files.h"
 
@@ -26,10 +27,19 @@ inline Tokens continued(Tokens start, int64_t length, Random& random) {
   return start;
 }
 
+inline void run_and_commit(Engine& engine, const Chunk& chunk, ChoiceWatcher* watcher = nullptr) {
+  engine.runner().forward({&chunk, 1}, watcher);
+  engine.runner().commit();
+}
+
 inline std::string as_test_name(std::string name) {
   std::ranges::replace_if(
       name, [](unsigned char c) { return std::isalnum(c) == 0; }, '_');
   return name;
+}
+
+inline std::string named_by_preset(const testing::TestParamInfo<std::string>& test) {
+  return as_test_name(test.param);
 }
 
 }  // namespace longskim

@@ -36,7 +36,7 @@ class Tracing : public testing::TestWithParam<std::string> {
     Random random(3);
     tokens_ = continued({}, 1024, random);
     start_ = engine_->new_sequence();
-    feed(*start_, std::span(tokens_).first(prompt), nullptr);
+    run_and_commit(*engine_, {&*start_, std::span(tokens_).first(prompt), 1});
   }
 
   // With no evidence, nothing watches.
@@ -49,7 +49,8 @@ class Tracing : public testing::TestWithParam<std::string> {
     Sequence sequence = start_->fork();
     for (int64_t step = 0; step < steps; ++step) {
       tracer.begin_step(sequence.position());
-      feed(sequence, {&tokens_[sequence.position()], 1}, evidence.empty() ? nullptr : &tracer);
+      run_and_commit(*engine_, {&sequence, {&tokens_[sequence.position()], 1}, 1},
+                     evidence.empty() ? nullptr : &tracer);
       std::ranges::copy(engine_->runner().logits(0), std::back_inserter(result.logits));
     }
     result.findings = tracer.findings();
@@ -57,12 +58,6 @@ class Tracing : public testing::TestWithParam<std::string> {
   }
 
  private:
-  void feed(Sequence& sequence, std::span<const TokenId> tokens, ChoiceWatcher* watcher) {
-    const Chunk chunk{&sequence, tokens, 1};
-    engine_->runner().forward({&chunk, 1}, watcher);
-    engine_->runner().commit();
-  }
-
   const TinyModel model_{GetParam()};
   std::optional<Engine> engine_;
   Tokens tokens_;
@@ -144,7 +139,7 @@ TEST_P(Tracing, SharesOfAttentionAddUpAndMatchTheReference) {
 INSTANTIATE_TEST_SUITE_P(Sparse, Tracing,
                          testing::Values("kimi-k3.1-pro", "glm-5.2", "deepseek-v4-flash",
                                          "deepseek-v4.1-flash"),
-                         [](const auto& test) { return as_test_name(test.param); });
+                         named_by_preset);
 
 }  // namespace
 }  // namespace longskim::recall
