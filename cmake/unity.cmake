@@ -4,7 +4,6 @@
 # Private names then meet. Where two clash, rename one, or list its file here.
 file(GLOB_RECURSE apart CONFIGURE_DEPENDS
      src/kernels/cuda/*.cu
-     src/kernels/cuda/select/select.cc
      src/models/*.cc
      src/text/chat/formats/*.cc)
 
