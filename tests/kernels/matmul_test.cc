@@ -1,3 +1,7 @@
+#ifdef __x86_64__
+#include <pmmintrin.h>
+#endif
+
 #include <algorithm>
 #include <deque>
 
@@ -101,6 +105,30 @@ TEST_P(Tuned, MatmulGivesARowTheSameBitsAmongAnyNumberOfOthers) {
               << format.name << ", " << cols << " columns, " << count << " tokens from " << first;
         }
       }
+    }
+  }
+}
+
+// A few tokens may take a kernel that scales the input and multiplies subnormal numbers.
+TEST_P(Tuned, Fp8HasTheSameBitsForHugeInputsAndWhereSubnormalsAreFlushed) {
+  constexpr int64_t kRows = 150, kFirstRow = 23, kOutputs = 120, kCols = 1632, kTokens = 16;
+  for (const int16_t side : {kFp8Block, kFineFp8Block}) {
+    const RandomMatrix matrix({"FP8", Storage::kFp8, Storage::kE8m0, {side, side}}, kRows, kCols,
+                              random_);
+    for (const float outlier : {1.F, 1e3F, 1e20F}) {
+      SCOPED_TRACE(fmt::format("blocks of {}, an input of {}", side, outlier));
+      Floats x = random_floats(random_, kTokens * kCols);
+      x[kCols / 2] = outlier;
+      Rig rig(GetParam());
+      const ops::Matmul op{.weight = rig.matrix(matrix.stored()), .first_row = kFirstRow};
+      const Floats among_many = rows_of(multiply(rig, op, x, kOutputs), kOutputs, 0, 1);
+      const auto alone = [&] { return multiply(rig, op, rows_of(x, kCols, 0, 1), kOutputs); };
+      EXPECT_TRUE(has_same_bits(alone(), among_many));
+#ifdef __x86_64__
+      _MM_SET_DENORMALS_ZERO_MODE(_MM_DENORMALS_ZERO_ON);
+      EXPECT_TRUE(has_same_bits(alone(), among_many));
+      _MM_SET_DENORMALS_ZERO_MODE(_MM_DENORMALS_ZERO_OFF);
+#endif
     }
   }
 }

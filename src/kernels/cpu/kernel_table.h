@@ -18,9 +18,11 @@ inline constexpr int64_t kKeyTile = 128;  // index keys that are scored at a tim
 // of any vector do, so the finer scales cost nothing.
 inline constexpr int64_t kInt8InputScales = 4;
 inline constexpr int kReadPatterns = 8;
-inline constexpr int64_t kPanelBytes = 16 << 10;  // scratch for MatmulKernel::multiply
-inline constexpr int64_t kPackedUnit =
-    128;  // a packed token is at most round_up(cols, this) floats
+// A packed token is at most round_up(cols, kPackedUnit) floats.
+inline constexpr int64_t kPackedUnit = 128;
+// MatmulKernel::multiply's scratch holds a panel of weights, or else this many packed tokens.
+inline constexpr int64_t kPanelBytes = 16 << 10;
+inline constexpr int64_t kMostPrescaledTokens = 6;
 
 // Some rows of a weight times some packed tokens.
 struct Product {

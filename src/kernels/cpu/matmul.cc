@@ -59,7 +59,8 @@ struct ProductMemory {
 
   ProductMemory(int64_t tokens, int64_t cols, int threads, Workspace& workspace)
       : inputs(workspace.slots<uint8_t>(tokens, 4 * round_up(cols, kPackedUnit))),
-        panels(workspace.slots<uint8_t>(threads, kPanelBytes)) {}
+        panels(workspace.slots<uint8_t>(
+            threads, std::max(kPanelBytes, kMostPrescaledTokens * inputs.pitch))) {}
 };
 
 // The choices of a step, sorted by expert.

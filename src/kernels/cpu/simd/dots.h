@@ -187,12 +187,17 @@ struct DotTile {
     }
   }
 
+  LONGSKIM_INLINE F32 sum(int token, int row) const {
+    if constexpr (requires { Dot::to_order(F32{}); }) return Dot::to_order(sums[token][row]);
+    return sums[token][row];
+  }
+
   // Calls emit(token, its four sums).
   template <class Emit>
   LONGSKIM_INLINE void finish(const Emit& emit) const {
     LONGSKIM_UNROLL
     for (int t = 0; t < kTokens; ++t) {
-      emit(t, sum_each(sums[t][0], sums[t][1], sums[t][2], sums[t][3]));
+      emit(t, sum_each(sum(t, 0), sum(t, 1), sum(t, 2), sum(t, 3)));
     }
   }
 };
