@@ -1,14 +1,12 @@
 #include "checkpoint/checkpoint.h"
 
 #include <fmt/format.h>
-#include <nlohmann/json.hpp>
 
 #include <algorithm>
-#include <set>
 
 #include "base/error.h"
-#include "base/json.h"
 #include "checkpoint/hub/names.h"
+#include "checkpoint/shard_index.h"
 
 namespace longskim {
 namespace {
@@ -43,22 +41,7 @@ Checkpoint::Checkpoint(const fs::path& folder) : listing_(folder / kShardIndexNa
 }
 
 void Checkpoint::open_shards(const fs::path& folder) {
-  const Json index = read_json(listing_);
-  if (!index.contains("weight_map") || !index["weight_map"].is_object()) {
-    throw BadInput("{}: found {}, expected an object with a weight_map", listing_.string(),
-                   excerpt(index));
-  }
-  const Json& weight_map = index["weight_map"];
-  std::set<std::string> shards;
-  for (const Json& shard : weight_map) {
-    const auto* name = shard.get_ptr<const std::string*>();
-    if (!name || (shards.insert(*name).second &&
-                  !hub::is_inner_path(name->substr(name->starts_with("./") ? 2 : 0)))) {
-      throw BadInput("{}: found the shard name {}, expected a file inside the model's folder",
-                     listing_.string(), excerpt(shard));
-    }
-  }
-
+  const auto [shard_of_tensor, shards] = read_shard_index(listing_);
   std::vector<std::string> missing;
   for (const std::string& shard : shards) {
     if (!fs::exists(folder / shard)) missing.push_back(shard);
@@ -71,8 +54,8 @@ void Checkpoint::open_shards(const fs::path& folder) {
   for (const std::string& shard : shards) add(folder / shard);
 
   // Some released indexes list tensors that no shard holds. That matters only if one is asked for.
-  for (auto entry = weight_map.begin(); entry != weight_map.end(); ++entry) {
-    if (!find(entry.key())) listed_but_absent_[entry.key()] = folder / entry->get<std::string>();
+  for (const auto& [tensor, shard] : shard_of_tensor) {
+    if (!find(tensor)) listed_but_absent_[tensor] = folder / shard;
   }
 }
 

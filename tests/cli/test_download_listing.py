@@ -109,7 +109,7 @@ class TestListing:
         shard = shard.format(home=user.home)
         hub.publish(MODEL | {INDEX: index_of(SHARD, shard), shard: b"out"})
         user.download(code=2)
-        assert "inside the repository" in user.said
+        assert "inside the model's folder" in user.said
         assert not list(user.home.parent.rglob("out.safetensors"))
 
     def test_commit_cannot_leave_the_cache(self, user, hub, commit):

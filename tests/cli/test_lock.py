@@ -140,7 +140,7 @@ def test_a_bad_lock_is_bad_input(longskim, model, lock, change, said):
 
 def test_the_hubs_hashes_find_a_swap_and_a_mixed_folder(longskim, tiny, hub, tmp_path):
     shards = {f"model-{i}.safetensors": bytes([i]) * 100 for i in (1, 2)}
-    index = {"weight_map": {name: name for name in shards}}
+    index = {"weight_map": {name: f"./{name}" for name in shards}}  # as some tools write them
     files = shards | {
         "config.json": (tiny("qwen3") / "config.json").read_bytes(),
         "model.safetensors.index.json": json.dumps(index).encode(),

@@ -11,6 +11,7 @@
 #include "checkpoint/hub/digest.h"
 #include "checkpoint/hub/snapshot.h"
 #include "checkpoint/locate.h"
+#include "checkpoint/shard_index.h"
 #include "engine/cache/identity.h"
 
 namespace longskim {
@@ -72,7 +73,7 @@ Contents contents_of_folder(const fs::path& folder, const Contents* pinned,
   std::optional<Config> config;
   try {
     config = read_model_config(folder);
-    if (is_sharded) names.merge(hub::read_shard_names(folder / kShardIndexName));
+    if (is_sharded) names.merge(read_shard_index(folder / kShardIndexName).shards);
   } catch (const BadInput&) {
     if (!pinned) throw;
   }

@@ -17,6 +17,7 @@
 #include "checkpoint/hub/listing.h"
 #include "checkpoint/hub/snapshot.h"
 #include "checkpoint/hub/transfer.h"
+#include "checkpoint/shard_index.h"
 
 namespace longskim::hub {
 namespace {
@@ -167,7 +168,11 @@ class Download {
   void add_shards(const RemoteFile& index, Files& files) {
     if (!has_bytes_of(index, target(index), {})) fetch({index});
     std::vector<std::string> absent;
-    for (const std::string& path : read_shard_names(target(index))) {
+    for (const std::string& path : read_shard_index(target(index)).shards) {
+      if (!path.ends_with(".safetensors")) {
+        throw BadInput("{}: found the shard {}, expected a .safetensors file",
+                       target(index).string(), path);
+      }
       if (const std::optional<RemoteFile> shard = listing_.find(path)) {
         files.push_back(*shard);
       } else {

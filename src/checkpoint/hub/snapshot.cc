@@ -7,6 +7,7 @@
 #include "base/error.h"
 #include "base/json.h"
 #include "checkpoint/checkpoint.h"
+#include "checkpoint/shard_index.h"
 
 namespace longskim::hub {
 namespace {
@@ -34,24 +35,6 @@ std::optional<Sizes> read_note(const fs::path& path) {
 
 }  // namespace
 
-std::set<std::string> read_shard_names(const fs::path& index) {
-  const Json contents = read_json(index);
-  const auto weights = contents.find("weight_map");
-  if (weights == contents.end() || !weights->is_object() || weights->empty()) {
-    throw BadInput("{}: expected a weight_map that names each tensor's shard", index.string());
-  }
-  std::set<std::string> shards;
-  for (const Json& shard : *weights) {
-    const std::string* name = shard.get_ptr<const std::string*>();
-    if (!name || !name->ends_with(".safetensors") || !is_inner_path(*name)) {
-      throw BadInput("{}: found the shard {}, expected a .safetensors file inside the repository",
-                     index.string(), excerpt(shard));
-    }
-    shards.insert(*name);
-  }
-  return shards;
-}
-
 SnapshotState examine_snapshot(const Cache& cache, const std::string& commit) {
   const fs::path folder = cache.snapshot(commit);
   std::optional<Sizes> noted = read_note(cache.own_note(commit));
@@ -65,7 +48,7 @@ SnapshotState examine_snapshot(const Cache& cache, const std::string& commit) {
   std::set<std::string> needed = {kSingleShardName};
   if (is_here(kShardIndexName)) {
     try {
-      needed = read_shard_names(folder / kShardIndexName);
+      needed = read_shard_index(folder / kShardIndexName).shards;
     } catch (const BadInput&) {
       return {
           .lacking = {kShardIndexName}};  // the download mends it, or says what is wrong with it

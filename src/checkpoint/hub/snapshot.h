@@ -24,9 +24,6 @@ inline constexpr std::array kOptionalFiles = {
 inline constexpr std::array kChatFiles = {"tokenizer_config.json", "chat_template.jinja",
                                           "encoding/encoding_dsv4.py"};
 
-// The shards that an index names. Throws BadInput for one that would lie outside the snapshot.
-std::set<std::string> read_shard_names(const std::filesystem::path& index);
-
 struct SnapshotState {
   std::vector<std::string> lacking;    // config or weights that are absent or have the wrong size
   std::vector<std::string> unsettled;  // optional files that are not here, and may be on the hub
