@@ -11,9 +11,10 @@ JOBS ?= $(shell nproc)
 # Left to `make check-all`: whole models on the reference kernels, full-size tables, and most
 # same-bits, cache, tracing and emulated cases.
 SLOW_UNDER_SANITIZERS := Golden.*_reference|^Presets[.]|ModelsInDepth|OnAmpere|$\
-  ReadBySeveralThreads|TenTurns.*(_0|v4_pro|v3_2|kimi_k2|kimi_k3_4|llama)|$\
+  ReadBySeveralThreads|TenTurns.*(_0|v4_pro|v3_2|kimi_k2|kimi_k3_4|llama|ling_3)|$\
   AnEditRecomputes|AfterADraft|TwoToThe31|Caching.*qwen3|Tracing.*(v4_|glm)|LongestResident|$\
-  SameBits.*(_exact|avx512|deepseek_v[34]_[2fp]|kimi_k2|kimi_k3_[an]|kimi_linear|llama|qwen3|glm)
+  SameBits.*(_exact|avx512|deepseek_v[34]_[2fp]|kimi_k2|kimi_k3_[an]|kimi_linear|llama|qwen3|glm|$\
+  ling_3)
 WITH_THREADS := Scheduling.*:CacheTest.*:Caching.*:ExpertCache.*:StreamedRequests.*
 SANITIZED_COMMANDS := $(foreach name,bad_checkpoints run serve,tests/cli/test_$(name).py)
 FUZZ_TARGETS ?= $(notdir $(wildcard tests/fuzz/corpus/*))

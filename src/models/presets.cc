@@ -296,6 +296,27 @@ Config kimi_k31_pro(PresetSize size) {
                    size);
 }
 
+Config ling_3_tiny(PresetSize size) {
+  const Config full = Config::parse(R"({
+    "model_type": "bailing_hybrid", "architectures": ["BailingMoeV3ForCausalLM"],
+    "vocab_size": 157184, "hidden_size": 1536, "max_position_embeddings": 131072,
+    "rms_norm_eps": 1e-6, "num_hidden_layers": 24, "layer_group_size": 4, "num_attention_heads": 16,
+    "head_dim": 128, "short_conv_kernel_size": 4, "no_kda_lora": true, "kda_safe_gate": true,
+    "kda_lower_bound": -5, "q_lora_rank": 256, "kv_lora_rank": 512, "qk_nope_head_dim": 128,
+    "qk_rope_head_dim": 64, "v_head_dim": 128, "gated_attention_proj_granularity_type": "head_wise",
+    "first_k_dense_replace": 1, "intermediate_size": 4608, "num_experts": 128, "n_group": 8,
+    "topk_group": 4, "num_experts_per_tok": 8, "moe_intermediate_size": 512,
+    "num_shared_experts": 1, "moe_shared_expert_intermediate_size": 512,
+    "routed_scaling_factor": 2.5})",
+                                    "preset");
+  return sized(full, size, R"({"num_hidden_layers": 4, "first_k_dense_replace": 0})", R"({
+    "hidden_size": 104, "num_hidden_layers": 3, "layer_group_size": 3, "num_attention_heads": 3,
+    "head_dim": 36, "q_lora_rank": 56, "kv_lora_rank": 52, "qk_nope_head_dim": 24,
+    "qk_rope_head_dim": 10, "v_head_dim": 20, "intermediate_size": 200, "num_experts": 12,
+    "n_group": 4, "topk_group": 2, "num_experts_per_tok": 3, "moe_intermediate_size": 32,
+    "moe_shared_expert_intermediate_size": 40, "rope_theta": 900})");
+}
+
 struct Preset {
   const char* name;
   Config (*config)(PresetSize size);
@@ -313,6 +334,7 @@ constexpr Preset kPresets[] = {
     {"kimi-k3", kimi_k3},
     {"kimi-k3.1-pro", kimi_k31_pro},
     {"glm-5.2", glm_52},
+    {"ling-3.0-tiny", ling_3_tiny},
 };
 
 }  // namespace

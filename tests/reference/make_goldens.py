@@ -40,6 +40,7 @@ PRESETS = [
     "kimi-k3",
     "kimi-k3.1-pro",
     "glm-5.2",
+    "ling-3.0-tiny",
 ]
 TOKENS = 403  # past every top-k and window, a page of 256, and three groups of 128
 COLUMN_STRIDE = 16
