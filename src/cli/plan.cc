@@ -1,8 +1,11 @@
+#include <fmt/format.h>
+
 #include "analysis/plan/presentation.h"
 #include "base/file.h"
 #include "cli/commands.h"
 #include "cli/engine_flags.h"
 #include "cli/output_file.h"
+#include "models/presets.h"
 
 namespace longskim {
 namespace {
@@ -43,8 +46,10 @@ int plan(const PlanArguments& arguments) {
 
 Action declare_plan(Flags& flags) {
   const auto arguments = std::make_shared<PlanArguments>();
-  flags.required("MODEL", arguments->models,
-                 "A preset, a folder or a hub name. Several are shown side by side");
+  flags.required(
+      "MODEL", arguments->models,
+      fmt::format("A folder, a hub name or a preset ({}). Several are shown side by side",
+                  fmt::join(preset_names(), ", ")));
   arguments->engine.declare(flags);
   flags.size("--sequences", arguments->sequences, 1, 4096, "How many are that long at once");
   flags.text("--machine", arguments->machine,

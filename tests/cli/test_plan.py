@@ -185,6 +185,15 @@ def test_gpus_take_the_shared_weights_and_some_experts(plan):
     )
 
 
+def test_a_comparison_says_which_model_a_remark_is_about(longskim, machine):
+    flags = ["--machine", machine(memory="64G", gpu=GPU, disk_bytes_per_s=6e9), "--context", "32K"]
+    said = " ".join(longskim("plan", "qwen3", "deepseek-v4-flash", *flags).stdout.split())
+    assert re.search(r"deepseek-v4-flash: This would not start\..* Try --device cpu", said)
+    assert "qwen3:" not in said and "Planned for --device cuda" in said
+    assert said.count("if it fitted") == 2
+    assert "int8 uses no GPU" in longskim("plan", "qwen3", *flags, "--quantize=int8").stdout
+
+
 def test_the_cost_of_a_conversation(plan):
     flags = ["--context", 3000, "--turns", 3, "--reasoning", 100, "--price", "2,10,0.5"]
     assert plan("qwen3", *flags)["cost"] == pytest.approx(

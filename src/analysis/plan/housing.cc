@@ -48,13 +48,16 @@ class Houser {
     out_.program = program_bytes(model_);
     out_.budget = *options_.memory;
 
-    const bool has_gpus =
-        options_.device != DeviceChoice::kCpu && !options_.in_int8 && !machine_.gpu_memory.empty();
+    const bool has_gpus = options_.device != DeviceChoice::kCpu && !machine_.gpu_memory.empty();
     if (machine_.machines > 1 && experts_ > 0) {
       if (has_gpus) out_.remarks.emplace_back("Planned for the CPU, since ranks use no GPU.");
       fill_machines();
     } else {
-      if (has_gpus) fill_gpus();
+      if (has_gpus && options_.in_int8) {
+        out_.remarks.emplace_back("Planned for the CPU, since --quantize int8 uses no GPU.");
+      } else if (has_gpus) {
+        fill_gpus();
+      }
       if (!out_.uses_gpus) fill_one_cpu();
     }
     add_home("disk", "n-gram tables, a few rows of which a token reads", tables_);
@@ -62,10 +65,11 @@ class Houser {
       add_home("disk", "latents",
                sequences * model_.state().pages_for(context) * state_.parts()[1].page_bytes);
     }
-    if (out_.shortfall > 0 && !out_.streams) {
-      out_.remarks.emplace_back(
+    if (!out_.starts()) {
+      out_.remarks.push_back(
           "This would not start. Weights stream only on the CPU of one machine, and need room for "
-          "the state, the scratch and a small cache.");
+          "the state, the scratch and a small cache." +
+          std::string(out_.uses_gpus ? " Try --device cpu." : ""));
     }
     if (out_.shared_on_disk + out_.experts_on_disk > 0 && machine_.disk_bytes_per_s == 0) {
       out_.ignores_disk = true;

@@ -16,6 +16,7 @@ struct Housing {
   // What the engine would draw from its budget, were all of it in RAM.
   int64_t weights = 0, scratch = 0, state = 0;
   int64_t program = 0;  // an allowance, outside the budget
+  bool starts() const { return shortfall == 0 || streams; }
   int64_t peak() const { return weights + scratch + state + program; }
 
   int64_t budget = 0;

@@ -1,5 +1,8 @@
+#include <fmt/format.h>
+
 #include <cmath>
 #include <functional>
+#include <map>
 
 #include "analysis/plan/presentation.h"
 #include "base/units.h"
@@ -18,6 +21,28 @@ std::string exact_bytes_cell(double bytes) {
 
 std::string rate_cell(double rate) {
   return rate >= 100 ? format_count(std::llround(rate)) : fmt::format("{:.3g}", rate);
+}
+
+// Each remark once, after the names of the models that it is about, unless that is all of them.
+Cells remarks_on(std::span<const Plan> plans) {
+  Cells remarks;
+  std::map<std::string, Cells> models_of;
+  const auto add = [&](const Plan& plan, const std::string& remark) {
+    if (!models_of.contains(remark)) remarks.push_back(remark);
+    models_of[remark].push_back(plan.model);
+  };
+  for (const Plan& plan : plans) {
+    if (plan.housing.uses_gpus) {
+      add(plan, "Planned for --device cuda. A GPU's part is taken to run at its limit.");
+    }
+    for (const std::string& remark : plan.housing.remarks) add(plan, remark);
+  }
+  for (std::string& remark : remarks) {
+    const Cells& models = models_of[remark];
+    if (models.size() == plans.size()) continue;
+    remark = fmt::format("{}: {}", fmt::join(models, ", "), remark);
+  }
+  return remarks;
 }
 
 ReportTable summary_table(std::span<const Plan> plans) {
@@ -44,7 +69,9 @@ ReportTable summary_table(std::span<const Plan> plans) {
       [](auto& p) { return format_count(p.housing.longest_context); });
   add("most sequences that fit in RAM",
       [](auto& p) { return format_count(p.housing.most_sequences); });
-  const auto caveat = [](const Plan& p) { return p.housing.ignores_disk ? " if it fitted" : ""; };
+  const auto caveat = [](const Plan& p) {
+    return p.housing.ignores_disk || !p.housing.starts() ? " if it fitted" : "";
+  };
   add("decode when full, tokens/s",
       [&](auto& p) { return rate_cell(1 / p.speeds.back().decode.total()) + caveat(p); });
   add("prefill of the context",
@@ -57,13 +84,7 @@ ReportTable summary_table(std::span<const Plan> plans) {
   table.remarks = {first.rates_are_measured
                        ? "Speeds are estimates, from timing the kernels on this processor."
                        : "Speeds are upper limits, from the machine's rates."};
-  for (const Plan& plan : plans) {
-    Cells remarks = plan.housing.remarks;
-    if (plan.housing.uses_gpus) remarks.emplace_back("A GPU's part is taken to run at its limit.");
-    for (const std::string& remark : remarks) {
-      if (std::ranges::count(table.remarks, remark) == 0) table.remarks.push_back(remark);
-    }
-  }
+  std::ranges::copy(remarks_on(plans), std::back_inserter(table.remarks));
   return table;
 }
 
