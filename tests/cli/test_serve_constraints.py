@@ -13,9 +13,10 @@ SCHEMA = {
         "name": SHORT,
         "kind": {"enum": ["a", "b c", 3, None]},
         "size": {"type": ["integer", "null"]},
+        "stars": {"type": "integer", "minimum": -1.5, "exclusiveMaximum": 12},
         "tags": {"type": "array", "items": {"$ref": "#/$defs/tag"}, "minItems": 1, "maxItems": 3},
     },
-    "required": ["name", "tags"],
+    "required": ["name", "stars", "tags"],
     "additionalProperties": False,
     "$defs": {"tag": {"anyOf": [SHORT, {"type": "number"}, {"const": {"x": [True]}}]}},
 }
@@ -67,5 +68,10 @@ def test_what_cannot_be_enforced_is_named(serve, tiny):
     loose = {"properties": {"a": {"type": "string", "pattern": "x+"}}}
     assert "pattern" in ask(loose, True, 400)["error"]["message"]
     assert "pattern" in ask(loose, False, 200)["warnings"][0]
+    assert "maximum" in ask({"type": "number", "maximum": 1}, True, 400)["error"]["message"]
+    ask({"type": "integer", "minimum": -1e300, "maximum": 2**64}, True, 200)
+    ask({"type": "integer", "minimum": 0, "exclusiveMinimum": True}, False, 200)
+    no_integer = {"type": "integer", "exclusiveMinimum": 1, "maximum": 1.5}
+    assert "no integer" in ask(no_integer, True, 400)["error"]["message"]
     for broken in ({"$ref": "#"}, {"$ref": "#/no"}, {"type": "text"}, {"enum": []}, {"items": 3}):
         assert ask(broken, False, 400)["error"]["param"] == "response_format"

@@ -1,6 +1,9 @@
 #include "text/grammar/schema.h"
 
 #include <algorithm>
+#include <cmath>
+
+#include "text/grammar/integer_range.h"
 
 namespace longskim {
 namespace {
@@ -140,7 +143,8 @@ void SchemaCompiler::define(const Items& rule, const JsonValue& schema, unsigned
     return;
   }
   ignore_all_but(schema, {"properties", "required", "additionalProperties", "items", "minItems",
-                          "maxItems", "minLength", "maxLength"});
+                          "maxItems", "minLength", "maxLength", "minimum", "maximum",
+                          "exclusiveMinimum", "exclusiveMaximum"});
   define_by_type(rule, schema, types);
 }
 
@@ -155,16 +159,42 @@ std::pair<int64_t, int64_t> SchemaCompiler::bounds(const JsonValue& schema, cons
   return {read(least, 0), read(most, -1)};
 }
 
+// Only integers have their bounds enforced.
+Grammar::Items SchemaCompiler::numbers(const JsonValue& schema) {
+  const std::vector<std::string> names = type_names(schema);
+  const bool are_integers = !names.empty() && std::ranges::count(names, "number") == 0;
+  bool is_bounded = false;
+  const auto read = [&](const char* keyword, double absent) {
+    const RequestField bound = RequestField(schema)[keyword];
+    if (are_integers && (bound.is(JsonKind::kInteger) || bound.is(JsonKind::kFloat))) {
+      is_bounded = true;
+      return bound.number(-INFINITY, INFINITY).value_or(absent);
+    }
+    if (bound) ignored_.insert(keyword);
+    return absent;
+  };
+  constexpr double kLargest = 0x1p53 - 1;  // past which a bound may have been rounded
+  const double least = std::max({-kLargest, std::ceil(read("minimum", -INFINITY)),
+                                 std::floor(read("exclusiveMinimum", -INFINITY)) + 1});
+  const double most = std::min({kLargest, std::floor(read("maximum", INFINITY)),
+                                std::ceil(read("exclusiveMaximum", INFINITY)) - 1});
+  if (!is_bounded) return are_integers ? integer_ : number_;
+  if (least > most) {
+    ignored_.insert("bounds that no integer below 2^53 meets");
+    return integer_;
+  }
+  const auto [range, is_new] = ranges_.try_emplace({least, most});
+  if (is_new) range->second = integers_between(grammar_, std::llround(least), std::llround(most));
+  return range->second;
+}
+
 void SchemaCompiler::define_by_type(const Items& rule, const JsonValue& schema, unsigned types) {
   Grammar& g = grammar_;
   const Items quote = exactly("\"");
   const Items comma = exactly(",") + space_;
   if (types & kNull) g.add(rule, exactly("null"));
   if (types & kBoolean) g.add(rule, g.rule({exactly("true"), exactly("false")}));
-  if (types & kNumber) {
-    const std::vector<std::string> names = type_names(schema);
-    g.add(rule, names.empty() || std::ranges::count(names, "number") > 0 ? number_ : integer_);
-  }
+  if (types & kNumber) g.add(rule, numbers(schema));
   if (types & kString) {
     const auto [least, most] = bounds(schema, "minLength", "maxLength");
     g.add(rule, types & kBareStrings ? g.repeat(bare_character_, least, most)

@@ -46,6 +46,7 @@ class SchemaCompiler {
  private:
   void define(const Items& rule, const JsonValue& schema, unsigned types);
   void define_by_type(const Items& rule, const JsonValue& schema, unsigned types);
+  Items numbers(const JsonValue& schema);
   void ignore_all_but(const JsonValue& schema, std::initializer_list<std::string_view> used);
   const JsonValue* resolve(const JsonValue& reference) const;
   std::pair<int64_t, int64_t> bounds(const JsonValue& schema, const char* least, const char* most);
@@ -54,6 +55,7 @@ class SchemaCompiler {
   const JsonValue* root_;
   Items space_, integer_, number_, bare_character_, character_;
   std::map<std::pair<const JsonValue*, unsigned>, Items> rules_;
+  std::map<std::pair<double, double>, Items> ranges_;  // of integers, by their bounds
   std::set<std::string> ignored_;
   int depth_ = 0;
 };
