@@ -267,9 +267,10 @@ def test_bad_ids(model, ids, dtype, cause):
 
 
 def test_settings_that_do_not_fit_in_memory_fail_at_the_start(model):
-    model.is_refused("1.0 MiB", "short", "--memory", flags=["--memory", "1M"])
-    model.is_refused("short", "--context", flags=["--memory", "16M", "--context", "40K"])
-    model.run("--memory", "16M")
+    within = ["--threads", "2", "--memory"]  # each thread takes scratch
+    model.is_refused("1.0 MiB", "short", "--memory", flags=[*within, "1M"])
+    model.is_refused("short", "--context", flags=[*within, "16M", "--context", "40K"])
+    model.run(*within, "16M")
 
 
 @pytest.mark.parametrize(

@@ -11,7 +11,7 @@ import pytest
 from safetensors.numpy import load_file, save_file
 from serving import CHAT, user
 
-STREAMING = ["--memory", "1.5M", "--chunk", 8, "--context", 256, "--draft", 0]
+STREAMING = ["--memory", "1.5M", "--chunk", 8, "--context", 256, "--draft", 0, "--threads", 1]
 
 
 def cached_bytes(shards):
@@ -27,7 +27,7 @@ def forget(shards):
 
 def test_run_says_what_to_expect_and_answers_the_same(longskim, tiny):
     ask = ["run", tiny("deepseek-v4-flash"), "Why?", "--max-tokens", 8, "--temperature", 0]
-    ask += ["--threads", 1, "--cache-size", 0]
+    ask += ["--cache-size", 0]
     resident, streamed = longskim(*ask), longskim(*ask, *STREAMING)
     assert streamed.stdout == resident.stdout
     assert re.search(r"expect to wait about \d+ s .* first token", streamed.stderr)
@@ -35,7 +35,7 @@ def test_run_says_what_to_expect_and_answers_the_same(longskim, tiny):
 
 
 def test_bench_gives_the_hit_rate_and_the_bytes_read(longskim, tiny):
-    bench = ["bench", tiny("deepseek-v4-flash"), "--prefill", 8, "--decode", 8, "--threads", 1]
+    bench = ["bench", tiny("deepseek-v4-flash"), "--prefill", 8, "--decode", 8]
     resident, streamed = (
         json.loads(longskim(*bench, "--json", *flags).stdout) for flags in ([], STREAMING)
     )
@@ -88,7 +88,7 @@ def test_a_slice_of_four_times_the_cap_gives_the_same_bits_within_it(
         if cached_bytes(shards) > cap:
             pytest.skip(f"{tmp_path} is in memory, not on a disk")
         command = [build / "longskim", "logits", model, "--ids", ids, "--out", out]
-        process = subprocess.Popen([*command, "--memory", str(cap), "--chunk", "32"])
+        process = subprocess.Popen([*command, "--memory", str(cap), "--chunk=32", "--threads=2"])
         _, status, usage = os.wait4(process.pid, 0)
         assert status == 0
         assert 1024 * usage.ru_maxrss + cached_bytes(shards) <= cap

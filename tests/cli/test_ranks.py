@@ -96,7 +96,9 @@ def test_each_rank_quantises_its_own_experts(mpirun, tiny, logits, job):
 
 def test_experts_are_shared_out_by_memory(mpirun, tiny, logits, job):
     model = tiny("kimi-linear")
-    done = run(mpirun(*(job(model, f"--memory={size}") for size in ("1G", "3G", "12M"))))
+    done = run(
+        mpirun(*(job(model, f"--memory={size}", "--threads=1") for size in ("1G", "3G", "12M")))
+    )
     first, second, third = shares(done.stderr)
     assert 2.5 < second / first < 3.6 and third < first / 10
     assert job.take() == logits(model, IDS, "fast").tobytes()
