@@ -267,7 +267,7 @@ def test_input_is_json_within_limits(render):
         return render("kimi_k3", stdin=text.encode(), code=2).stderr
 
     assert "expected valid JSON" in refusal("")
-    assert "an object with a list of messages" in refusal("[]")
+    assert "an object with a list of messages" in refusal("7")
     assert "128 levels" in refusal("[" * 100_000)
     assert "10000 keys" in refusal(json.dumps(dict.fromkeys(range(10_001))))
     saved_by_windows = json.dumps({"messages": [QUESTION]}).encode("utf-16")
