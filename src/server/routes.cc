@@ -1,5 +1,7 @@
 #include "server/routes.h"
 
+#include <fmt/chrono.h>
+
 #include <ctime>
 
 #include "server/generation.h"
@@ -13,7 +15,10 @@ JsonValue describe_model(const ServedModel& model) {
                  {"object", "model"},
                  {"created", kStarted},
                  {"owned_by", "longskim"},
-                 {"max_model_len", model.engine.context()}});
+                 {"max_model_len", model.engine.context()},
+                 {"type", "model"},  // this and the rest are for Anthropic's clients
+                 {"display_name", model.name},
+                 {"created_at", fmt::format("{:%FT%TZ}", fmt::gmtime(kStarted))}});
 }
 
 JsonValue tokenize_request(const ServedModel& model, const JsonValue& body) {
@@ -69,10 +74,9 @@ void Routes::answer(Exchange& exchange) const {
     if (path.starts_with("/v1/models/")) return reply(describe_model(model));
   }
   if (!kDialects.contains(path) && !kQuestions.contains(path)) {
-    throw ApiError(
-        404, fmt::format(
-                 "found no route for {} {}{}", exchange.method(), path,
-                 path.starts_with("/v1/") ? "" : ". An OpenAI client's base URL must end in /v1."));
+    throw ApiError(404, fmt::format("found no route for {} {}. An OpenAI client's base URL ends in "
+                                    "/v1, and an Anthropic client's does not.",
+                                    exchange.method(), path));
   }
   if (exchange.method() != "POST")
     throw ApiError(405, fmt::format("found {} {}, expected POST", exchange.method(), path));

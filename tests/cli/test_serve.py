@@ -37,7 +37,8 @@ def test_bad_requests_get_their_dialects_error(serve, tiny):
     assert "tokens > 64 maximum" in server.call("/v1/messages", long, 400)["error"]["message"]
     assert server.call(COMPLETE, {"prompt": [1, 999]}, 400)["error"]["param"] == "prompt[1]"
     server.call("/v1/responses", {"input": "?", "previous_response_id": "r"}, 400)
-    server.call("/nowhere", status=404)
+    assert "Anthropic" in server.call("/v1/v1/models", status=404)["error"]["message"]
+    assert server.call("/v1/models")["data"][0]["created_at"].endswith("Z")
     server.call(CHAT, b"", 413, {"Content-Length": str(65 << 20), "Expect": "100-continue"})
     server.call(CHAT, iter([b" " * (1 << 20)] * 65), 413)
     assert server.call(COMPLETE, ENDLESS)["usage"]["completion_tokens"] == 64
