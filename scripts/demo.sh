@@ -22,6 +22,8 @@ for candidate in "${candidates[@]}"; do
     model=$candidate
   elif (($? == 130)); then
     exit 130
+  else
+    echo "Going on without $candidate." >&2
   fi
 done
 if [[ -z $model ]]; then

@@ -2,6 +2,7 @@
 
 #include <CLI/CLI.hpp>
 
+#include <algorithm>
 #include <charconv>
 
 #include "base/error.h"
@@ -19,6 +20,12 @@ int64_t size_in_range(const std::string& name, const std::string& text, int64_t 
   } catch (const BadInput& error) {
     throw BadInput("{}: {}", name, error.what());
   }
+}
+
+// "32G" for 2^35.
+std::string as_typed(int64_t size) {
+  if (size > 0 && size % (1 << 30) == 0) return fmt::format("{}G", size >> 30);
+  return std::to_string(size);
 }
 
 template <class Number>
@@ -95,7 +102,7 @@ void Flags::numbers(Text name, std::vector<double>& target, double min, double m
 void Flags::size(Text name, int64_t& target, int64_t min, int64_t max, Text help) {
   add(app_, name, "N", help, [=, &target](Text value) {
     target = size_in_range(name, value, min, max);
-  })->default_str(std::to_string(target));
+  })->default_str(as_typed(target));
 }
 
 void Flags::size(Text name, std::optional<int64_t>& target, int64_t min, int64_t max, Text help) {
@@ -131,8 +138,14 @@ ParsedCommand parse_command(std::span<const Command> commands, int argc, char** 
     const Action run = command.declare(flags);
     declared.push_back({run, flags.on_other_ranks});
   }
+  std::vector<std::string> words(argv + 1, argv + argc);
+  if (!words.empty() && words[0] == "help") {
+    words.erase(words.begin());
+    words.emplace_back("--help");
+  }
+  std::ranges::reverse(words);  // as CLI11 takes them
   try {
-    app.parse(argc, argv);
+    app.parse(words);
   } catch (const CLI::Success& request) {  // --help or --version
     return {[exit_code = app.exit(request)] { return exit_code; }};
   } catch (const CLI::ExtrasError&) {  // whose own message lists the words backwards

@@ -2,7 +2,9 @@
 
 #include <histedit.h>
 
+#include <atomic>
 #include <clocale>
+#include <csignal>
 #include <cwchar>
 
 #include "base/console.h"
@@ -11,12 +13,20 @@
 namespace longskim {
 namespace {
 
+std::atomic<bool> was_suspended = false;
+
 const char* prompt(EditLine* /*editor*/) { return "> "; }
 
 // libedit's own reader would sleep through a Ctrl-C that came between two keys.
-int read_key(EditLine* /*editor*/, wchar_t* key) {
+int read_key(EditLine* editor, wchar_t* key) {
   while (!input_arrives_within(100)) {
     if (interrupt_requested()) return -1;
+    if (was_suspended.exchange(false)) {  // and the shell has had the terminal
+      el_set(editor, EL_PREP_TERM, 0);
+      el_set(editor, EL_PREP_TERM, 1);
+      std::fputc('\r', stderr);
+      el_set(editor, EL_REFRESH);
+    }
   }
   const wint_t read = std::fgetwc(stdin);
   *key = read == WEOF ? L'\0' : static_cast<wchar_t>(read);
@@ -38,6 +48,7 @@ LineEditor::LineEditor() : history_(history_init()) {
   el_set(editor_, EL_BIND, "\033[1;5C", "em-next-word", nullptr);
   el_set(editor_, EL_PROMPT, prompt);
   el_set(editor_, EL_GETCFN, read_key);
+  std::signal(SIGCONT, [](int) { was_suspended = true; });
   std::setvbuf(stdin, nullptr, _IONBF, 0);  // so that no key waits where polling cannot see it
 }
 

@@ -43,7 +43,7 @@ std::string piped_text(const RunArguments& arguments) {
   return decoded(bytes, "standard input");
 }
 
-std::string name_of_prompt(const std::vector<Document>& documents) {
+std::string name_of_prompt(std::span<const Document> documents) {
   if (documents.empty()) return "the prompt";
   const Document& largest =
       *std::ranges::max_element(documents, {}, [](const Document& d) { return d.text.size(); });
@@ -54,20 +54,28 @@ std::string name_of_prompt(const std::vector<Document>& documents) {
 
 void chat(Conversation& conversation, const std::vector<Document>& documents) {
   conversation.check_fits(render_documents(documents, ""), name_of_prompt(documents));
-  notice("type a message. Ctrl-C stops a reply, /clear starts again, and Ctrl-D leaves.");
-  std::vector<Document> unsent = documents;
+  constexpr const char* kHelp =
+      "type a message. Ctrl-C stops a reply, /clear starts again, and Ctrl-D or /exit leaves.";
+  notice(kHelp);
+  std::span<const Document> unsent = documents;
   LineEditor editor;
   while (const std::optional<std::string> message = editor.read()) {
+    if (*message == "/exit" || *message == "/quit") return;
+    if (*message == "/help") {
+      notice(kHelp);
+      continue;
+    }
     if (*message == "/clear") {
       conversation.forget_turns();
       unsent = documents;
+      notice("starting again.");
       continue;
     }
     try {
       conversation.say(
           render_documents(unsent, *message),
           unsent.empty() ? "the conversation since the last /clear" : name_of_prompt(unsent));
-      unsent.clear();  // they are in the conversation now
+      unsent = {};  // they are in the conversation now
     } catch (const Error& error) {
       notice(error.what());
     }

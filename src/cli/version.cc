@@ -23,8 +23,9 @@ std::string describe_gpus() try {
 }  // namespace
 
 std::string describe_version() {
-  return fmt::format("longskim {}\nCPU: {}, {} kernels, {} threads{}", LONGSKIM_VERSION,
-                     processor_name(), available_kernels()[0], usable_cores(), describe_gpus());
+  return fmt::format("longskim {}\nCPU: {}, {} kernels, {} thread{}{}", LONGSKIM_VERSION,
+                     processor_name(), available_kernels()[0], usable_cores(),
+                     usable_cores() > 1 ? "s" : "", describe_gpus());
 }
 
 }  // namespace longskim

@@ -128,5 +128,7 @@ def test_the_installed_program_and_the_cpp_example_answer(build, tmp_path, tuned
 def test_every_command_has_help_with_an_example(longskim):
     commands = re.findall(r"^  (\w+) ", longskim("--help").stdout.split("Subcommands")[1], re.M)
     assert "cache" in commands
+    assert longskim("help").stdout == longskim("--help").stdout
+    assert longskim("help", "run").stdout == longskim("run", "--help").stdout
     for command in commands:
         assert f"Example:\n  longskim {command} " in longskim(command, "--help").stdout

@@ -194,9 +194,19 @@ def test_chat_reuses_earlier_turns_and_outlives_a_refused_message(chat, reciting
     first = int(re.search(r"prompt (\d+) tokens \(0 reused", exchange("Héllo\n", "\n> "))[1])
     assert "expected at most 200" in exchange("x" * 300 + "\n", "\n> ")
     assert f"({first + len('Ok')} reused)" in exchange("Again\n", "\n> ")
+    assert "/exit leaves" in exchange("/help\n", "\n> ")
     exchange("/clear\n", "\n> ")
     assert f"prompt {first + 1} tokens" in exchange("Hé\tllo\n", "\n> ")  # with its tab
     exchange("\x04", "\n")
+    assert process.wait(60) == 0
+
+
+def test_chat_draws_its_line_again_after_being_suspended(chat, reciting):
+    process, exchange = chat(reciting("Ok", "<|im_end|>"))
+    exchange("/ex", "/ex")
+    process.send_signal(signal.SIGCONT)
+    exchange("", "> /ex")
+    exchange("it\n", "\n")
     assert process.wait(60) == 0
 
 
