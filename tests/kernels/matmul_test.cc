@@ -90,7 +90,8 @@ TEST_P(Tuned, GroupedMatmulTakesEachGroupsOwnRows) {
 TEST_P(Tuned, MatmulGivesARowTheSameBitsAmongAnyNumberOfOthers) {
   constexpr int64_t kTokens = 180;  // more than one block of packed inputs, in every recipe
   for (const Format& format : formats_of_the_cpu()) {
-    for (const auto& [rows, wanted_cols] : {std::pair{37, 77}, std::pair{5, 1536}}) {
+    for (const auto& [rows, wanted_cols] :
+         {std::pair{37, 77}, std::pair{5, 1536}, std::pair{6, 864}}) {
       const int64_t cols = format.fit(wanted_cols);
       const RandomMatrix matrix(format, rows, cols, random_);
       const Floats x = random_floats(random_, kTokens * cols);

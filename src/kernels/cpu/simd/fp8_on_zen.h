@@ -87,11 +87,9 @@ inline void multiply_fp8(const Product& product, uint8_t* panel) {
     return multiply<Float32Dot, Fp8Row>(product, panel);
   }
   for (int64_t done = 0; done < product.rows;) {
-    Product band = product;
-    band.first_row += done;
-    band.out += done;
-    band.rows =
-        smaller(product.rows - done, matrix.block.rows - band.first_row % matrix.block.rows);
+    const int64_t left_in_block =
+        matrix.block.rows - (product.first_row + done) % matrix.block.rows;
+    const Product band = rows_of(product, done, smaller(product.rows - done, left_in_block));
     prescale(band, panel);
     Product scaled = band;
     scaled.input = panel;

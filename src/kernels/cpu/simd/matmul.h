@@ -50,6 +50,13 @@ LONGSKIM_INLINE float* output_row(const Product& product, int64_t token) {
   return product.out + (product.out_rows ? product.out_rows[token] : token) * product.out_pitch;
 }
 
+LONGSKIM_INLINE Product rows_of(Product product, int64_t first, int64_t count) {
+  product.first_row += first;
+  product.out += first;
+  product.rows = count;
+  return product;
+}
+
 // One piece of four rows, unpacked in registers, times a tile of tokens.
 template <class Dot, class Row, int kTokens>
 LONGSKIM_INLINE void stream_tile(const Row (&rows)[kTileRows], int64_t depth, const uint8_t* input,
@@ -60,7 +67,7 @@ LONGSKIM_INLINE void stream_tile(const Row (&rows)[kTileRows], int64_t depth, co
   const auto add = [&](int64_t step) __attribute__((always_inline)) {
     tile.add(step, [&](int r) { return rows[r].read(Dot{}, step); });
   };
-  const int64_t steps = depth / Dot::kStep;
+  const int64_t steps = steps_over(depth, Dot::kStep);
   int64_t step = 0;
   for (; step + kStepsPerLine <= steps; step += kStepsPerLine) {
     LONGSKIM_UNROLL
@@ -157,14 +164,22 @@ void multiply_panel(const Product& product, int64_t row, int64_t col, int64_t de
 }
 
 template <class Dot, class Row>
-void multiply(const Product& product, uint8_t* panel) {
+void multiply(const Product& whole, uint8_t* panel) {
   static_assert(kMaxDepth / Dot::kStep * kTileRows * sizeof(typename Dot::Weights) <= kPanelBytes);
   using StreamingDot = typename Streaming<Dot, Row>::Type;
-  if (product.tokens <= Row::kMostStreamed && product.weight->cols % StreamingDot::kStep == 0) {
-    return multiply_streaming<StreamingDot, Row>(product);
+  Product product = whole;
+  const int64_t cols = product.weight->cols;
+  if (product.tokens <= Row::kMostStreamed) {
+    if (cols % StreamingDot::kStep == 0) return multiply_streaming<StreamingDot, Row>(product);
+    // A last, short step of whole numbers may run on into the next row, as its inputs are zero
+    // there. That leaves the last row.
+    if (std::is_same_v<Dot, Int8Dot> && cols > Dot::kStep) {
+      multiply_streaming<StreamingDot, Row>(rows_of(whole, 0, whole.rows - 1));
+      product = rows_of(whole, whole.rows - 1, 1);
+    }
   }
   // Many tokens: arithmetic is the limit, so weights are unpacked once for a block of them.
-  const Pieces pieces(product.weight->cols);
+  const Pieces pieces(cols);
   const int64_t blocks =
       steps_over(product.tokens * packed_bytes<Dot>(pieces.depth), kInputBlockBytes);
   const int64_t block = steps_over(product.tokens, blocks * Dot::kTokens) * Dot::kTokens;
