@@ -8,11 +8,14 @@
 
 namespace longskim {
 
-// A chat-completions request, or just its list of messages. Prints what was left out of it.
-inline Chat read_chat_from_standard_input() {
+inline JsonValue read_json_input() {
   const DecodedText input = decode_text(read_standard_input(), "standard input");
   if (input.warning) notice(*input.warning);
-  JsonValue json = JsonValue::parse(input.text, "standard input");
+  return JsonValue::parse(input.text, "standard input");
+}
+
+// A chat-completions request, or just its list of messages. Prints what was left out of it.
+inline Chat read_chat(JsonValue json) {
   if (json.is_array()) {
     JsonValue whole{JsonValue::Kind::kObject};
     whole.set("messages", std::move(json));

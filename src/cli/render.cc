@@ -26,7 +26,7 @@ int render(const RenderArguments& options) {
   }
   const std::unique_ptr<ChatFormat> format =
       load_chat_format(locate_model_description(options.model), options.chat_format);
-  const Prompt prompt = format->render(read_chat_from_standard_input());
+  const Prompt prompt = format->render(read_chat(read_json_input()));
   for (const std::string& warning : prompt.warnings()) notice(warning);
   const std::string text = prompt.spelled();
   std::fwrite(text.data(), 1, text.size(), stdout);

@@ -10,6 +10,7 @@
 #include "cli/commands.h"
 #include "cli/model_flags.h"
 #include "text/chat/format.h"
+#include "text/chat/request_field.h"
 #include "text/documents.h"
 
 namespace longskim {
@@ -24,10 +25,22 @@ struct TokenizeArguments {
   DownloadOptions download;
 };
 
+// Unlike a request's, these may be none, and a tool's result needs no id.
+Chat read_plain_messages(const JsonValue& list) {
+  Chat chat;
+  for (const RequestField& message : RequestField(list).items()) {
+    if (!message["tool_calls"].items().empty()) return read_chat(list);
+    chat.messages.push_back({parse_role(message["role"].text()), message["content"].text(),
+                             message["reasoning_content"].text_or_empty()});
+  }
+  return chat;
+}
+
 Prompt read_prompt(const TokenizeArguments& options, const std::filesystem::path& folder) {
   if (!options.chat) return std::move(Prompt().text(read_standard_input()));
   const std::unique_ptr<ChatFormat> format = load_chat_format(folder, options.chat_format);
-  Chat chat = read_chat_from_standard_input();
+  JsonValue input = read_json_input();
+  Chat chat = input.is_array() ? read_plain_messages(input) : read_chat(std::move(input));
   if (options.effort) chat.effort = parse_effort(*options.effort);
   return format->render(chat);
 }

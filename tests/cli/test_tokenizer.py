@@ -218,3 +218,13 @@ def test_plain_output_and_refusals(longskim, tmp_path):
     assert "'robot'" in refusal(
         "--chat", "--chat-format", "qwen3", stdin=b'[{"role": "robot", "content": ""}]'
     )
+
+
+def test_chat_takes_a_request_or_a_looser_list(longskim, tiny):
+    def ids(conversation):
+        stdin = json.dumps(conversation).encode()
+        return longskim("tokenize", tiny("qwen3"), "--chat", stdin=stdin).stdout
+
+    messages = [{"role": "user", "content": "Hi"}]
+    assert ids({"messages": messages}) == ids(messages) != ids([])
+    assert ids([*messages, {"role": "tool", "content": "no id"}]) != ids(messages)
