@@ -29,9 +29,13 @@ class Generation {
       for (Task& task : dialect_.tasks) run_task(task, results.emplace_back());
     } catch (const ApiError& error) {
       if (!has_begun_) throw;
+      notice(fmt::format("{}: cut off, with status {}", exchange_.path(), error.status()));
       if (!dialect_.streams) return;  // aborting is the only way left to show it
       dialect_.fail(error);
       return exchange_.end();
+    } catch (const Disconnected&) {
+      notice(fmt::format("{}: the client left", exchange_.path()));
+      throw;
     }
     if (dialect_.streams) {
       dialect_.close(results);

@@ -17,6 +17,9 @@ constexpr double kDrainSeconds = 20;
 constexpr int64_t kSpareLogitRows = 16;
 
 void refuse(Exchange& exchange, const ApiError& error) {
+  // Without the message, which may quote a prompt.
+  notice(
+      fmt::format("{:.200}: refused, with status {}", valid_text(exchange.path()), error.status()));
   Exchange::Headers headers = {{"Content-Type", "application/json"}};
   if (error.status() == 429 || error.status() == 503) headers["Retry-After"] = "5";
   if (error.status() == 500) headers["x-should-retry"] = "false";

@@ -50,7 +50,10 @@ Worker::Worker(Engine& engine, const SchedulerOptions& options, int64_t queue, M
 // Returns whether any request is left.
 bool Worker::take_orders(bool cancel_all) {
   std::unique_lock lock(mutex_);
-  is_stopping_ = interrupt_requested();
+  if (!is_stopping_ && interrupt_requested()) {
+    is_stopping_ = true;
+    if (!entries_.empty()) notice("stopping once the requests under way end. Ctrl-C stops now.");
+  }
   // Only this thread removes entries, and others only append, so the lock can be let go in between.
   for (const std::shared_ptr<Entry>& entry : entries_) {
     const bool cancels = cancel_all || entry->is_abandoned;

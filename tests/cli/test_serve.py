@@ -42,6 +42,7 @@ def test_bad_requests_get_their_dialects_error(serve, tiny):
     server.call(CHAT, b"", 413, {"Content-Length": str(65 << 20), "Expect": "100-continue"})
     server.call(CHAT, iter([b" " * (1 << 20)] * 65), 413)
     assert server.call(COMPLETE, ENDLESS)["usage"]["completion_tokens"] == 64
+    assert "/v1/v1/models: refused, with status 404" in server.log.read_text()
     assert "xxx" not in server.log.read_text()
 
 
@@ -123,6 +124,7 @@ def test_a_disconnect_stops_a_prefill_that_is_not_streamed(serve, tiny):
     connection.close()
     wait_until(lambda: server.metric("num_requests_running") == 0)
     assert leave_at_first_progress(server, request)["cache"] < len(request["prompt"])
+    wait_until(lambda: "the client left" in server.log.read_text())
 
 
 @pytest.mark.heavy
@@ -181,6 +183,7 @@ def test_sigterm_lets_a_request_end_and_stores_it_for_run(serve, tiny, longskim,
     ahead.close()
     assert response.read().endswith(b"data: [DONE]\n\n")
     assert server.process.wait(120) == 0
+    assert "stopping once" in server.log.read_text()
     done = longskim("run", model, "x" * 300, "--max-tokens=1", "--cache-dir", tmp_path / "cache")
     tokens = done.stderr.split("prompt ")[-1].split()[0]
     assert f"({tokens} reused)" in done.stderr

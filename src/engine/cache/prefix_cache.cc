@@ -30,9 +30,12 @@ PrefixCache::Found PrefixCache::find(std::string_view salt, std::span<const Toke
     miss = excuse;
   } else if (found.shared == 0) {
     miss = "no earlier request starts like this one";
+  } else if (position == found.shared) {
+    miss = fmt::format("the new part of the prompt starts at token {}", position);
   } else {
-    miss = fmt::format("the prompt leaves earlier requests at token {}", found.shared);
-    if (position < found.shared) miss += fmt::format(", and the last snapshot was at {}", position);
+    miss = fmt::format(
+        "the prompt leaves earlier requests at token {}, and the last snapshot was at {}",
+        found.shared, position);
   }
   return found;
 }
