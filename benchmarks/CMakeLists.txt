@@ -1,8 +1,7 @@
-add_executable(decode_bandwidth decode_bandwidth.cc)
-target_link_libraries(decode_bandwidth PRIVATE longskim_engine)
-
-add_executable(cache_restore cache_restore.cc)
-target_link_libraries(cache_restore PRIVATE longskim_analysis)
+foreach(name cache_restore decode_bandwidth disk_streaming int8_choices million_tokens)
+  add_executable(${name} ${name}.cc)
+  target_link_libraries(${name} PRIVATE longskim_analysis)
+endforeach()
 
 file(GLOB kernel_sources CONFIGURE_DEPENDS kernels/*.cc)
 list(FILTER kernel_sources EXCLUDE REGEX /on_.pu.cc$)
@@ -15,6 +14,3 @@ endforeach()
 
 add_executable(gpu_slices gpu_slices/main.cc gpu_slices/traffic.cc)
 target_link_libraries(gpu_slices PRIVATE longskim_analysis)
-
-add_executable(disk_streaming disk_streaming.cc)
-target_link_libraries(disk_streaming PRIVATE longskim_analysis)

@@ -1,31 +1,15 @@
 """Sets `longskim plan` beside what `longskim bench` then measures, on each preset's slice."""
 
 import argparse
-import json
-import os
 import statistics
 import subprocess
 import tempfile
-from typing import Any
 
-from program import PROGRAM
+from program import PROGRAM, run
 
 PRESETS = ["deepseek-v3.2", "deepseek-v4-flash", "deepseek-v4-pro", "deepseek-v4.1-flash"]
 PRESETS += ["glm-5.2", "kimi-k2.6", "kimi-linear", "kimi-k3", "kimi-k3.1-pro"]
 DEPTHS = [4 << 10, 128 << 10, 1 << 20]
-
-
-def run(*arguments: object) -> tuple[Any, int]:
-    """The program's JSON, and its peak resident bytes."""
-    with subprocess.Popen(
-        [PROGRAM, *map(str, arguments), "--json"], stdout=subprocess.PIPE, stderr=subprocess.DEVNULL
-    ) as process:
-        assert process.stdout
-        output = process.stdout.read()
-        _, status, usage = os.wait4(process.pid, 0)
-    if status != 0:
-        raise SystemExit(f"longskim {' '.join(map(str, arguments))} failed")
-    return json.loads(output), usage.ru_maxrss * 1024
 
 
 def compare(folder: str, depth: int, chunk: int) -> list[float]:
