@@ -226,6 +226,17 @@ TEST_P(Caching, TheStoreStaysPrivateAndWithinItsSize) {
   EXPECT_EQ(checked(request).reused_tokens, 200);
 }
 
+TEST_P(Caching, ASizeThatCouldHoldNothingRemovesNothing) {
+  const Request request = extended({}, 200, 1);
+  serve(*scheduler_, request);
+  const int64_t usual = std::exchange(disk_.bytes, 32);
+  restart();
+  serve(*scheduler_, extended({}, 200, 1));
+  disk_.bytes = usual;
+  restart();
+  EXPECT_EQ(checked(request).reused_tokens, 200);
+}
+
 INSTANTIATE_TEST_SUITE_P(, Caching, testing::Values("qwen3", "kimi-k3.1-pro"), named_by_preset);
 
 // Users' stored files are found by these.

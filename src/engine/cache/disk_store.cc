@@ -4,6 +4,7 @@
 
 #include "base/console.h"
 #include "base/thread_pool.h"
+#include "base/units.h"
 #include "checkpoint/hub/digest.h"
 #include "checkpoint/hub/settings.h"
 
@@ -56,6 +57,12 @@ DiskOptions DiskOptions::in(const std::optional<std::string>& folder, int64_t by
 DiskStore::DiskStore(Engine& engine, const DiskOptions& options)
     : engine_(engine), options_(options) {
   if (options.bytes == 0) return;
+  // Such as 32 for 32G, which would only push out what other models have stored.
+  if (options.bytes < engine.model().state().sequence_bytes(1)) {
+    notice(fmt::format("--cache-size is {}, too little for any state, so none is stored.",
+                       format_bytes(options.bytes)));
+    return;
+  }
   try {
     create_directories(options.root());
     permissions(options.root(), fs::perms::owner_all);
