@@ -21,6 +21,14 @@ JsonValue describe_model(const ServedModel& model) {
                  {"created_at", fmt::format("{:%FT%TZ}", fmt::gmtime(kStarted))}});
 }
 
+// Once a file has changed, no request can succeed, so a supervisor should restart the server.
+JsonValue health_of(const Engine& engine) try {
+  if (engine.route().checkpoint) engine.route().checkpoint->check_files();
+  return object({{"status", "ok"}});
+} catch (const ReadFailure&) {  // whose message names a path, and this route needs no key
+  throw ApiError(503, "a file of the model has changed or cannot be read. Restart the server.");
+}
+
 JsonValue tokenize_request(const ServedModel& model, const JsonValue& body) {
   const RequestField field(body);
   std::vector<std::string> warnings;
@@ -66,7 +74,7 @@ void Routes::answer(Exchange& exchange) const {
     exchange.reply(200, {{"Content-Type", "application/json"}}, value.dump_compact());
   };
   if (exchange.method() == "GET" || exchange.method() == "HEAD") {
-    if (path == "/health") return reply(object({{"status", "ok"}}));
+    if (path == "/health") return reply(health_of(model.engine));
     if (path == "/metrics")
       return exchange.reply(200, {{"Content-Type", "text/plain; version=0.0.4"}}, metrics.text());
     if (path == "/v1/models")

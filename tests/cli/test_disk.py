@@ -11,7 +11,7 @@ import pytest
 from safetensors.numpy import load_file, save_file
 from serving import CHAT, user
 
-STREAMING = ["--memory", "1.5M", "--chunk", 8, "--context", 256, "--draft", 0, "--threads", 1]
+STREAMING = ["--memory", "1.5M", "--chunk", 8, "--context", 256, "--draft", 0]
 
 
 def cached_bytes(shards):
@@ -27,7 +27,7 @@ def forget(shards):
 
 def test_run_says_what_to_expect_and_answers_the_same(longskim, tiny):
     ask = ["run", tiny("deepseek-v4-flash"), "Why?", "--max-tokens", 8, "--temperature", 0]
-    ask += ["--cache-size", 0]
+    ask += ["--threads", 1, "--cache-size", 0]
     resident, streamed = longskim(*ask), longskim(*ask, *STREAMING)
     assert streamed.stdout == resident.stdout
     assert re.search(r"expect to wait about \d+ s .* first token", streamed.stderr)
@@ -35,7 +35,7 @@ def test_run_says_what_to_expect_and_answers_the_same(longskim, tiny):
 
 
 def test_bench_gives_the_hit_rate_and_the_bytes_read(longskim, tiny):
-    bench = ["bench", tiny("deepseek-v4-flash"), "--prefill", 8, "--decode", 8]
+    bench = ["bench", tiny("deepseek-v4-flash"), "--prefill", 8, "--decode", 8, "--threads", 1]
     resident, streamed = (
         json.loads(longskim(*bench, "--json", *flags).stdout) for flags in ([], STREAMING)
     )
@@ -62,7 +62,8 @@ def test_a_server_names_a_shard_that_shrinks_and_stays_up(serve, tiny, tmp_path,
     os.truncate(model / "model.safetensors", 4096)
     failed = server.call(CHAT, {"messages": user("Two"), "max_tokens": 2}, status=500)
     assert "model.safetensors shrank" in failed["error"]["message"]
-    server.call("/health")
+    server.call("/v1/models")
+    assert "Restart" in server.call("/health", status=503)["error"]["message"]
 
 
 def test_latents_go_to_disk_only_where_a_model_has_them(logits, longskim, tiny, tmp_path):
