@@ -56,12 +56,21 @@ class Reply(Iterator[Piece]):
             self._core = None
 
 
+def _check_types(kind: type, expected: str, **arguments: object) -> None:
+    """The bindings' own TypeError names no argument."""
+    for name, value in arguments.items():
+        if value is not None and not isinstance(value, kind):
+            raise TypeError(f"{name}: found {value!r:.80}, expected {expected}")
+
+
 def _message(fields: Mapping[str, str]) -> Any:
+    _check_types(Mapping, "a dict, in a list of messages", message=fields)
     if not {"role", "content"} <= fields.keys() <= {"role", "content", "reasoning_content"}:
         raise ValueError(
             f"a message has the keys {sorted(fields)}, "
             "expected role, content and perhaps reasoning_content"
         )
+    _check_types(str, "a string", **fields)
     return _core.ChatMessage(fields["role"], fields["content"], fields.get("reasoning_content"))
 
 
@@ -109,6 +118,20 @@ class Model:
         return np.asarray(self._core.logits([token.__index__() for token in ids]))
 
 
+def _load_options(
+    precision: str,
+    quantize: str,
+    threads: int | None,
+    context: int | None,
+    memory: int | None,
+    folder: str | None = None,
+    cache_size: int | None = None,
+) -> Any:
+    sizes = {"threads": threads, "context": context, "memory": memory, "cache_size": cache_size}
+    _check_types(SupportsIndex, "a whole number", **sizes)
+    return _core.LoadOptions(precision, quantize, threads, context, memory, folder, cache_size)
+
+
 def load(
     model: str | os.PathLike[str],
     *,
@@ -122,7 +145,7 @@ def load(
 ) -> Model:
     """Loads a folder, or downloads a hub name. Options are the command line's; sizes are bytes."""
     folder = None if cache_dir is None else os.fspath(cache_dir)
-    options = _core.LoadOptions(precision, quantize, threads, context, memory, folder, cache_size)
+    options = _load_options(precision, quantize, threads, context, memory, folder, cache_size)
     return Model(_core.load(os.fspath(model), options))
 
 
@@ -136,5 +159,5 @@ def plan(
     memory: int | None = None,
 ) -> dict[str, Any]:
     """What `longskim plan --json` gives for a preset, a folder or a hub name."""
-    options = _core.LoadOptions(precision, quantize, threads, context, memory, None, None)
+    options = _load_options(precision, quantize, threads, context, memory)
     return dict(json.loads(_core.plan_as_json(os.fspath(model), options)))

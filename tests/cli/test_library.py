@@ -101,6 +101,18 @@ def test_bad_input_is_named(module, model, tmp_path):
             call()
 
 
+def test_an_argument_of_the_wrong_type_is_named(module):
+    model = module.load(NEEDLE_MODEL)
+    for call, name in [
+        (lambda: module.load(NEEDLE_MODEL, context="4K"), "context"),
+        (lambda: module.plan(NEEDLE_MODEL, memory=2e9), "memory"),
+        (lambda: model.chat({"role": "user", "content": "Hi"}), "message"),
+        (lambda: model.chat([{"role": "user", "content": [{"text": "Hi"}]}]), "content"),
+    ]:
+        with pytest.raises(TypeError, match=f"^{name}: found"):
+            call()
+
+
 def test_plan_gives_the_commands_fields(module):
     whole, halved = (module.plan(NEEDLE_MODEL, context=size) for size in (1 << 20, 1 << 19))
     assert whole["peak_bytes"] - halved["peak_bytes"] >= whole["log_bytes_per_token"] << 19
