@@ -81,9 +81,10 @@ void compare_replies(const std::vector<Probe>& pinned, const std::vector<Probe>&
     if (2 * std::ranges::count_if(shifts, is_large) > std::ssize(shifts) ||
         largest > kBeyondAnyRounding) {
       const size_t at = std::ranges::find_if(shifts, is_large) - shifts.begin();
-      findings.changes.push_back(
-          fmt::format("{}: at token {}, which was {} and is {}, log-probabilities moved by {:.2f}",
-                      name, at + 1, token_at(was.reply, at), token_at(is.reply, at), shifts[at]));
+      const std::string before = token_at(was.reply, at), after = token_at(is.reply, at);
+      findings.changes.push_back(fmt::format(
+          "{}: at token {}, which was {} and {}, log-probabilities moved by {:.2f}", name, at + 1,
+          before, before == after ? "still is" : "is " + after, shifts[at]));
       continue;
     }
     largest_rounding = std::max(largest_rounding, largest);
