@@ -1,10 +1,10 @@
 // FP8 times a few tokens, for AMD's processors with AVX2 alone. It gives the bits of the general
-// kernel in half the instructions, which is what lets one core keep up with memory.
+// kernel in half the time.
 //
 // A code's bits are shifted straight into a float32, which is then the weight ÷ kShiftedFp8Gain.
 // That gain and the block's scale, both powers of two, go into the input instead, once for all the
-// rows that share the scale. FP8's subnormals stay subnormal, and Intel's cores multiply those a
-// hundred times more slowly, so they keep the general kernel.
+// rows that share the scale. FP8's subnormals stay subnormal, and Intel's cores multiply those in
+// slow microcode, so they keep the general kernel.
 #pragma once
 
 #include "kernels/cpu/simd/matmul.h"
@@ -98,6 +98,11 @@ inline void multiply_fp8(const Product& product, uint8_t* panel) {
     if (!has_finite_results(band)) multiply<Float32Dot, Fp8Row>(band, panel);
     done += band.rows;
   }
+}
+
+consteval KernelTable with_fp8_on_zen(KernelTable table) {
+  table.fp8.float32.multiply = table.fp8.narrow.multiply = multiply_fp8;
+  return table;
 }
 
 }  // namespace
