@@ -84,15 +84,50 @@ LONGSKIM_INLINE void stream_tile(const Row (&rows)[kTileRows], int64_t depth, co
   tile.finish([&](int t, Four sums) { totals[t] = is_first_piece ? sums : totals[t] + sums; });
 }
 
+// With 16 registers a tile of 4-bit rows has room for two tokens, and unpacking for each two takes
+// a third of the time. One row at a time has room for more.
+template <class Dot>
+constexpr bool kStreamsByRow = std::is_same_v<Dot, Fp4Dot>&& Dot::kTokens == 2;
+constexpr int kTokensByRow = 8;
+
+template <class Dot, class Row>
+constexpr int64_t kMostStreamed = kStreamsByRow<Dot> ? 3 * kTokensByRow : Row::kMostStreamed;
+
+// stream_tile's sums, a row at a time.
+template <class Dot, class Row, int kTokens>
+LONGSKIM_INLINE void stream_by_row(const Row (&rows)[kTileRows], int64_t depth,
+                                   const uint8_t* input, bool is_first_piece, Four* totals) {
+  const int64_t steps = steps_over(depth, Dot::kStep);
+  const auto* x = reinterpret_cast<const typename Dot::Input*>(input);
+  F32 tile[kTokens][kTileRows];
+  for (int r = 0; r < kTileRows; ++r) {
+    F32 sums[kTokens] = {};
+    for (int64_t step = 0; step < steps; ++step) {
+      __builtin_prefetch(rows[r].values + step * Dot::kStep * Row::kBits / 8 + kPrefetchBytes);
+      const typename Dot::Weights w = rows[r].read(Dot{}, step);
+      LONGSKIM_UNROLL
+      for (int t = 0; t < kTokens; ++t) sums[t] = Dot::add(sums[t], w, x[t * steps + step]);
+    }
+    LONGSKIM_UNROLL
+    for (int t = 0; t < kTokens; ++t) tile[t][r] = sums[t];
+  }
+  LONGSKIM_UNROLL
+  for (int t = 0; t < kTokens; ++t) {
+    const Four sums = sum_each(tile[t][0], tile[t][1], tile[t][2], tile[t][3]);
+    totals[t] = is_first_piece ? sums : totals[t] + sums;
+  }
+}
+
 // Few tokens: memory is the limit. The four rows of a tile come from four quarters of the range, so
 // the processor sees four sequential streams.
-template <class Dot, class Row>
+template <class Dot, class Row, bool kByRow = false>
 void multiply_streaming(const Product& product) {
+  constexpr int kMostTokens = kByRow ? kTokensByRow : Dot::kTokens;
   const StoredMatrix matrix = *product.weight;
   const int64_t tokens = product.tokens;
   const Pieces pieces(matrix.cols);
   const int64_t quarter = steps_over(product.rows, kTileRows);
-  Four totals[Row::kMostStreamed] = {};
+  Four totals[kMostStreamed<Dot, Row>] = {};
   for (int64_t offset = 0; offset < quarter; ++offset) {
     const auto row_number = [&](int r) { return smaller(r * quarter + offset, product.rows - 1); };
     pieces.for_each([&](int64_t col, int64_t depth) __attribute__((always_inline)) {
@@ -102,11 +137,15 @@ void multiply_streaming(const Product& product) {
         rows[r].point(matrix, product.first_row + row_number(r), col, depth);
       }
       const uint8_t* input = product.input + tokens * packed_bytes<Dot>(col);
-      for (int64_t token = 0; token < tokens; token += Dot::kTokens) {
-        with_count<Dot::kTokens>(
+      for (int64_t token = 0; token < tokens; token += kMostTokens) {
+        with_count<kMostTokens>(
             tokens - token, [&]<int kTokens>() __attribute__((always_inline)) {
-              stream_tile<Dot, Row, kTokens>(rows, depth, input + token * packed_bytes<Dot>(depth),
-                                             col == 0, totals + token);
+              const uint8_t* first = input + token * packed_bytes<Dot>(depth);
+              if constexpr (kByRow) {
+                stream_by_row<Dot, Row, kTokens>(rows, depth, first, col == 0, totals + token);
+              } else {
+                stream_tile<Dot, Row, kTokens>(rows, depth, first, col == 0, totals + token);
+              }
             });
       }
     });
@@ -169,8 +208,11 @@ void multiply(const Product& whole, uint8_t* panel) {
   using StreamingDot = typename Streaming<Dot, Row>::Type;
   Product product = whole;
   const int64_t cols = product.weight->cols;
-  if (product.tokens <= Row::kMostStreamed) {
-    if (cols % StreamingDot::kStep == 0) return multiply_streaming<StreamingDot, Row>(product);
+  if (product.tokens <= kMostStreamed<Dot, Row>) {
+    if (cols % StreamingDot::kStep == 0) {
+      if (product.tokens <= Dot::kTokens) return multiply_streaming<StreamingDot, Row>(product);
+      return multiply_streaming<StreamingDot, Row, kStreamsByRow<Dot>>(product);
+    }
     // A last, short step of whole numbers may run on into the next row, as its inputs are zero
     // there. That leaves the last row.
     if (std::is_same_v<Dot, Int8Dot> && cols > Dot::kStep) {
