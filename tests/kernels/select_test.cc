@@ -54,6 +54,25 @@ TEST_P(Tuned, SelectTellsApartScoresThatOnlyFloat32Can) {
   EXPECT_EQ(selection.run(GetParam(), 3), expected);
 }
 
+// Key n starts with n values of 6, and the rest are -6. Sums in 16 bits are at their largest here.
+TEST_P(Tuned, SelectDoesNotOverflowOnTheLargestCodes) {
+  constexpr int64_t kWidth = 128;
+  constexpr int64_t kHeads = 16;
+  for (const float query : {63.0F, -63.0F}) {
+    Selection selection{.log = {{RowEncoding::kFp4, kWidth}, 1, 1, 256},
+                        .heads = kHeads,
+                        .keep = 20,
+                        .chunks = {{kWidth, 1}},
+                        .queries = Floats(kHeads * kWidth, query),
+                        .head_weights = Floats(kHeads, 1)};
+    for (int64_t key = 0; key <= kWidth; ++key) {
+      selection.keys.insert(selection.keys.end(), key, 6);
+      selection.keys.insert(selection.keys.end(), kWidth - key, -6);
+    }
+    EXPECT_EQ(selection.run(GetParam(), 1), selection.full_sort()) << query;
+  }
+}
+
 TEST_P(Tuned, SelectRoundsQueriesAndKeysAsTheReferenceDoes) {
   for (const RowEncoding encoding : kEncodings) {
     const Selection selection{{{encoding, 64}, 1, 1, 256},

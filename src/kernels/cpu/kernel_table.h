@@ -92,7 +92,7 @@ struct IndexQueries {
   int64_t steps;
 };
 
-// Float32 rows, or with `scales` int8 rows plus KernelTable::key_bias.
+// Rows as they are stored, or with `scales` as KeyKernels::unpack left them.
 struct IndexKeys {
   const uint8_t* rows;
   int64_t pitch;  // in bytes
@@ -100,10 +100,21 @@ struct IndexKeys {
   const float* scales;
 };
 
+struct KeyKernels {
+  // x86 multiplies unsigned bytes by signed ones, so it adds a bias to the codes of one side.
+  int key_bias;
+  int query_bias;
+  // Gives a byte a value, and FP4 may take four more for each block and for the row. FP4 comes out
+  // with the even columns of each block before its odd ones. Null for float32.
+  void (*unpack)(const RowFormat& format, const IndexKeys& stored, uint8_t* rows, int64_t pitch,
+                 float* scales);
+  // Writes whole groups of four scores.
+  void (*score)(IndexQueries queries, IndexKeys keys, float* scores);
+};
+
 struct KernelTable {
   const char* name;
   int64_t lanes;
-  int key_bias;  // x86 multiplies unsigned bytes by signed ones, so keys are shifted there
 
   MatmulKernels f32, f16, bf16, fp8, fp4, int4, int8;
   void (*weighted_sums)(const WeightedSums& job);
@@ -130,13 +141,10 @@ struct KernelTable {
   // The first `visible` of `count` scores become exp(score - top), and the others zero.
   void (*exponentiate)(float* scores, int64_t visible, int64_t count, float* top, float* total);
 
-  // From int8 or FP4 rows to what IndexKeys describes. FP4 comes out with the even columns of each
-  // block before its odd ones.
-  void (*unpack_keys)(const RowFormat& format, const IndexKeys& stored, uint8_t* rows,
-                      int64_t pitch, float* scales);
-  // Writes whole groups of four scores.
-  void (*score_keys)(const IndexQueries& queries, const IndexKeys& keys, float* scores);
-  // For int8 keys and too few heads to fill the lanes. The first copies keys to [steps, kKeyTile]
+  KeyKernels float32_keys;
+  KeyKernels byte_keys;  // from int8 or FP4
+  KeyKernels fp4_keys;   // the fastest that this instruction set has for FP4
+  // For byte_keys and too few heads to fill the lanes. The first copies keys to [steps, kKeyTile]
   // runs of four bytes, and the second scores all kKeyTile of those.
   void (*turn_keys)(const IndexKeys& keys, int64_t steps, uint8_t* turned);
   void (*score_turned_keys)(const IndexQueries& queries, const uint8_t* turned, const float* scales,

@@ -85,12 +85,13 @@ class Selector {
         quantized_(op.keys.format.encoding != RowEncoding::kF32),
         turns_keys_(quantized_ && op.head_weights.cols <= kMostHeadsForTurnedKeys),
         steps_(quantized_ ? ceil_div(op.keys.format.width, 4) : op.keys.format.width),
+        key_pitch_(4 * (steps_ + op.keys.format.width / kFp4Block + 1)),
         tiles_(workspace.array<RowTile>(op.out.rows)),
         lists_(workspace.slots<Candidates>(threads, kQueryTile)),
         ranks_(workspace.slots<uint64_t>(threads * kQueryTile, Candidates::capacity(op.out.cols))),
         queries_(workspace.slots<uint8_t>(
             threads * kQueryTile, round_up(op.head_weights.cols, kMaxLanes) * 4 * (2 + steps_))),
-        keys_(workspace.slots<uint8_t>(threads, kKeyTile * 4 * steps_)),
+        keys_(workspace.slots<uint8_t>(threads, kKeyTile * key_pitch_)),
         turned_(workspace.slots<uint8_t>(threads, turns_keys_ ? kKeyTile * 4 * steps_ : 0)),
         pooled_(workspace.slots<uint8_t>(threads,
                                          op.pool ? kKeyTile * encoded_bytes(op.keys.format) : 0)),
@@ -113,6 +114,13 @@ class Selector {
   }
 
  private:
+  const KeyKernels& key_kernels() const {
+    const KernelTable& kernels = team_->kernels;
+    if (!quantized_) return kernels.float32_keys;
+    const bool is_fp4 = op_.keys.format.encoding == RowEncoding::kFp4;
+    return is_fp4 && !turns_keys_ ? kernels.fp4_keys : kernels.byte_keys;
+  }
+
   int64_t ranked(int64_t row) const {
     return host::ranked_count(op_, host::Token(op_.batch, row).visible_rows(op_.keys));
   }
@@ -171,8 +179,8 @@ class Selector {
       IndexKeys keys = next_keys(tile.first, first, end, slot);
       count = keys.count;
       if (quantized_) {
-        kernels.unpack_keys(op_.keys.format, keys, keys_[slot], 4 * steps_, scales);
-        keys = {keys_[slot], 4 * steps_, count, scales};
+        key_kernels().unpack(op_.keys.format, keys, keys_[slot], key_pitch_, scales);
+        keys = {keys_[slot], key_pitch_, count, scales};
       }
       if (turns_keys_) kernels.turn_keys(keys, steps_, turned_[slot]);
       for (int64_t q = 0; q < tile.count; ++q) {
@@ -180,7 +188,7 @@ class Selector {
         if (turns_keys_) {
           kernels.score_turned_keys(queries, turned_[slot], scales, scores[q]);
         } else {
-          kernels.score_keys(queries, keys, scores[q]);
+          key_kernels().score(queries, keys, scores[q]);
         }
       }
       times_[slot]->second += watch.lap();
@@ -245,10 +253,11 @@ class Selector {
           const int64_t within = i % kFp4Block;
           const int64_t place = evens_first ? i - within + within / 2 + within % 2 * 16 : i;
           const int32_t code = quantizer.code(query[i]);
-          lane[(2 + place / 4) * vector + place % 4] = static_cast<uint8_t>(code);
+          lane[(2 + place / 4) * vector + place % 4] =
+              static_cast<uint8_t>(code + key_kernels().query_bias);
           sum += static_cast<int8_t>(code);
         }
-        store_unaligned<int32_t>(lane + vector, -team_->kernels.key_bias * sum);
+        store_unaligned<int32_t>(lane + vector, -key_kernels().key_bias * sum);
         weight *= quantizer.scale;
       } else {
         for (int64_t i = 0; i < width; ++i) store_unaligned(lane + (2 + i) * vector, query[i]);
@@ -261,6 +270,7 @@ class Selector {
   const bool quantized_;
   const bool turns_keys_;
   const int64_t steps_;
+  const int64_t key_pitch_;  // bytes of an unpacked key
   RowTile* const tiles_;
   const Slots<Candidates> lists_;
   const Slots<uint64_t> ranks_;

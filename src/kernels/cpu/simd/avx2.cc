@@ -1,6 +1,8 @@
 #ifdef __x86_64__
+#include "kernels/cpu/simd/fp4_keys_on_avx2.h"
 #include "kernels/cpu/simd/fp8_on_zen.h"
 #include "kernels/cpu/simd/table.h"
 
-const longskim::cpu::KernelTable longskim::cpu::kAvx2Kernels = with_fp8_on_zen(make_table("avx2"));
+const longskim::cpu::KernelTable longskim::cpu::kAvx2Kernels =
+    with_fp8_on_zen(with_small_fp4_keys(make_table("avx2")));
 #endif

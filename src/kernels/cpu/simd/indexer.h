@@ -16,22 +16,35 @@ LONGSKIM_INLINE float unpack_int8_key(const uint8_t* stored, int64_t width, uint
 }
 
 // Each block is shifted up from the smallest scale that its row may have.
-LONGSKIM_INLINE float unpack_fp4_key(const uint8_t* stored, int64_t width, uint8_t* out) {
-  const uint8_t* scales = stored + width / 2;
+struct Fp4KeyScales {
+  const uint8_t* exponents;
   int top = 0;
-  for (int64_t block = 0; block < width / kFp4Block; ++block) {
-    top = scales[block] > top ? scales[block] : top;
+
+  LONGSKIM_INLINE Fp4KeyScales(const uint8_t* stored, int64_t width)
+      : exponents(stored + width / 2) {
+    for (int64_t block = 0; block < width / kFp4Block; ++block) {
+      top = exponents[block] > top ? exponents[block] : top;
+    }
   }
+
+  LONGSKIM_INLINE int shift(int64_t block) const {
+    return (exponents[block] - top + kFp4ScaleSpread) & 3;
+  }
+  LONGSKIM_INLINE float unit() const { return power_of_two(top) / (2 << kFp4ScaleSpread); }
+};
+
+LONGSKIM_INLINE float unpack_fp4_key(const uint8_t* stored, int64_t width, uint8_t* out) {
+  const Fp4KeyScales scales(stored, width);
   const Sixteen doubled = kBiasedFp4 - kFp4Bias;
   const Sixteen by_shift[] = {doubled, doubled << 1, doubled << 2, doubled << 3};
   static_assert(kFp4ScaleSpread == 3);
   for (int64_t block = 0; block < width / kFp4Block; ++block) {
-    const Sixteen table = by_shift[(scales[block] - top + kFp4ScaleSpread) & 3] + uint8_t{kKeyBias};
+    const Sixteen table = by_shift[scales.shift(block)] + uint8_t{kKeyBias};
     const auto pairs = load<Sixteen>(stored + block * 16);
     store(out + block * kFp4Block, look_up_sixteen(table, pairs & 15));
     store(out + block * kFp4Block + 16, look_up_sixteen(table, pairs >> 4));
   }
-  return power_of_two(top) / (2 << kFp4ScaleSpread);
+  return scales.unit();
 }
 
 inline void unpack_keys(const RowFormat& format, const IndexKeys& stored, uint8_t* rows,
@@ -45,49 +58,55 @@ inline void unpack_keys(const RowFormat& format, const IndexKeys& stored, uint8_
   }
 }
 
-struct Float32Keys {
-  using Sum = F32;
+// Calls body(key, group) for four keys and kGroups groups of heads.
+template <int kGroups, class Body>
+LONGSKIM_INLINE void for_each_in_tile(const Body& body) {
+  LONGSKIM_UNROLL
+  for (int r = 0; r < kTileRows; ++r) {
+    LONGSKIM_UNROLL
+    for (int g = 0; g < kGroups; ++g) body(r, g);
+  }
+}
+
+// Float32 keys, or with I32 sums int8 keys.
+template <class Sum>
+struct PlainKeys {
   static LONGSKIM_INLINE F32 add(F32 sum, const uint8_t* key, Bytes heads) {
     return fma(splat(load<float>(key)), F32(heads), sum);
   }
-  static LONGSKIM_INLINE F32 finish(F32 sum) { return sum; }
-};
-
-struct Int8Keys {
-  using Sum = I32;
   static LONGSKIM_INLINE I32 add(I32 sum, const uint8_t* key, Bytes heads) {
     return dot_bytes(sum, Bytes(I32{} + load<int32_t>(key)), heads);
   }
-  static LONGSKIM_INLINE F32 finish(I32 sum) { return to_float(sum); }
+
+  // The dot products of a tile.
+  template <int kGroups>
+  static LONGSKIM_INLINE void multiply(const Bytes* groups, int64_t steps,
+                                       const uint8_t* const* keys, F32 (*products)[kGroups]) {
+    const int64_t pitch = 2 + steps;
+    Sum sums[kTileRows][kGroups];
+    for_each_in_tile<kGroups>([&](int r, int g) __attribute__((always_inline)) {
+      sums[r][g] = Sum(groups[g * pitch + 1]);
+    });
+    for (int64_t step = 0; step < steps; ++step) {
+      for_each_in_tile<kGroups>([&](int r, int g) __attribute__((always_inline)) {
+        sums[r][g] = add(sums[r][g], keys[r] + 4 * step, groups[g * pitch + 2 + step]);
+      });
+    }
+    for_each_in_tile<kGroups>([&](int r, int g) __attribute__((always_inline)) {
+      products[r][g] = __builtin_convertvector(sums[r][g], F32);
+    });
+  }
 };
 
 // Adds kGroups groups of heads to the scores of four keys.
 template <class Keys, int kGroups>
 LONGSKIM_INLINE void score_tile(const Bytes* groups, int64_t steps, const uint8_t* const* keys,
                                 F32* totals) {
-  const int64_t pitch = 2 + steps;
-  typename Keys::Sum sums[kTileRows][kGroups];
-  LONGSKIM_UNROLL
-  for (auto& of_key : sums) {
-    LONGSKIM_UNROLL
-    for (int g = 0; g < kGroups; ++g) of_key[g] = typename Keys::Sum(groups[g * pitch + 1]);
-  }
-  for (int64_t step = 0; step < steps; ++step) {
-    LONGSKIM_UNROLL
-    for (int r = 0; r < kTileRows; ++r) {
-      LONGSKIM_UNROLL
-      for (int g = 0; g < kGroups; ++g) {
-        sums[r][g] = Keys::add(sums[r][g], keys[r] + 4 * step, groups[g * pitch + 2 + step]);
-      }
-    }
-  }
-  LONGSKIM_UNROLL
-  for (int r = 0; r < kTileRows; ++r) {
-    LONGSKIM_UNROLL
-    for (int g = 0; g < kGroups; ++g) {
-      totals[r] = fma(F32(groups[g * pitch]), max(F32{}, Keys::finish(sums[r][g])), totals[r]);
-    }
-  }
+  F32 products[kTileRows][kGroups];
+  Keys::multiply(groups, steps, keys, products);
+  for_each_in_tile<kGroups>([&](int r, int g) __attribute__((always_inline)) {
+    totals[r] = fma(F32(groups[g * (2 + steps)]), max(F32{}, products[r][g]), totals[r]);
+  });
 }
 
 template <class Keys>
@@ -112,10 +131,6 @@ void score_keys_as(IndexQueries queries, IndexKeys keys, float* scores) {
     const Four sums = sum_each(totals[0], totals[1], totals[2], totals[3]);
     store(scores + key, keys.scales ? sums * load<Four>(keys.scales + key) : sums);
   }
-}
-
-inline void score_keys(const IndexQueries& queries, const IndexKeys& keys, float* scores) {
-  (keys.scales ? score_keys_as<Int8Keys> : score_keys_as<Float32Keys>)(queries, keys, scores);
 }
 
 inline void turn_keys(const IndexKeys& keys, int64_t steps, uint8_t* turned) {

@@ -18,9 +18,10 @@ consteval KernelTable make_table(const char* name) {
 #else
   using HalfDot = Float32Dot;
 #endif
+  const KeyKernels byte_keys{
+      .key_bias = kKeyBias, .unpack = unpack_keys, .score = score_keys_as<PlainKeys<I32>>};
   return {.name = name,
           .lanes = kLanes,
-          .key_bias = kKeyBias,
           .f32 = matmul_kernels<F32Row, Float32Dot>(),
           .f16 = matmul_kernels<F16Row, Float32Dot>(),
           .bf16 = matmul_kernels<Bf16Row, HalfDot>(),
@@ -39,8 +40,9 @@ consteval KernelTable make_table(const char* name) {
           .gather = gather,
           .score_segment = score_segment,
           .exponentiate = exponentiate,
-          .unpack_keys = unpack_keys,
-          .score_keys = score_keys,
+          .float32_keys = {.score = score_keys_as<PlainKeys<F32>>},
+          .byte_keys = byte_keys,
+          .fp4_keys = byte_keys,
           .turn_keys = turn_keys,
           .score_turned_keys = score_turned_keys,
           .find_above = find_above,
