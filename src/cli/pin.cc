@@ -1,5 +1,6 @@
 #include "analysis/lock/probes.h"
 #include "base/console.h"
+#include "checkpoint/hub/names.h"
 #include "cli/commands.h"
 #include "cli/output_file.h"
 #include "cli/subject_flags.h"
@@ -17,9 +18,15 @@ struct PinArguments {
 
 // Only a lock is written over.
 void check_what_is_replaced(const std::filesystem::path& path, const PinArguments& arguments,
-                            size_t probes) try {
+                            const Subject& subject, size_t probes) try {
   if (!exists(path) || file_size(path) == 0) return;
-  if (read_lock(path).probes.size() > probes && !arguments.probes)
+  const Lock old = read_lock(path);
+  const std::string model = subject.hosted_model.value_or(subject.model);
+  if (!model.empty() && model != old.model) {
+    notice(
+        fmt::format("{} pins {}, and will be replaced", arguments.path, hub::printable(old.model)));
+  }
+  if (old.probes.size() > probes && !arguments.probes)
     notice(arguments.path + " had probes of your own. Give --probes again to keep them.");
 } catch (const BadInput& error) {
   throw BadInput("--lock: found a file that is not a lock ({}). Remove it, or name another.",
@@ -34,7 +41,7 @@ int pin_model(const PinArguments& arguments) {
   const std::filesystem::path path = output_file("--lock", arguments.path).value();
   Lock lock = arguments.lock;
   lock.probes = new_probes(arguments.probes);
-  check_what_is_replaced(path, arguments, lock.probes.size());
+  check_what_is_replaced(path, arguments, subject, lock.probes.size());
   lock = pin(subject, lock, arguments.samples);
   write_lock(path, lock);
   fmt::print("{}: pinned {} files and {} probes\n", arguments.path, lock.contents.files.size(),

@@ -196,4 +196,7 @@ def test_pin_writes_over_a_lock_and_no_other_file(longskim, tmp_path):
     path.unlink()
     probes.write_text('"Why?"\n')
     longskim(*pin, "--probes", probes)
-    assert "had probes of your own" in longskim(*pin).stderr
+    said = longskim(*pin).stderr
+    assert "had probes of your own" in said and "replaced" not in said
+    pin[1] = shutil.copytree(NEEDLE_MODEL, tmp_path / "other")
+    assert f"pins {NEEDLE_MODEL}, and will be replaced" in longskim(*pin).stderr
