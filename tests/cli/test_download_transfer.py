@@ -10,7 +10,7 @@ from dataclasses import replace
 
 import pytest
 from downloading import MODEL, NAME, SHARD, SHARD_BYTES, contents
-from mock_hub import Reply, refusal
+from mock_hub import Reply, refusal, without_headers
 from serving import wait_until
 
 
@@ -133,6 +133,34 @@ class TestSize:
             pytest.skip("the question is only asked where the download would fit")
         hub.claimed_sizes[SHARD] = 20_000_000_000
         hub.always(SHARD_BYTES, Reply(403))
+
+    @pytest.fixture
+    def sizes_withheld(self, hub):
+        hub.always("/tree/", Reply(400))
+        hub.always("^hub", without_headers("X-Linked-Size"))
+        hub.always("HEAD", lambda reply: replace(reply, sized=False))
+
+    @pytest.mark.usefixtures("sizes_withheld")
+    def test_weights_of_unknown_size_stop_at_20_gb(self, user, hub):
+        length = 20_000_000_001
+        user.leave_partial(SHARD, b"")
+        os.truncate(user.partial(SHARD), length)
+        hub.always(SHARD_BYTES, Reply(403))
+        user.download(code=2)
+        assert "passes 20 GB" in user.said and "--yes" in user.said
+        assert user.partial(SHARD).stat().st_size == length
+        user.download("--yes", code=3)
+
+    @pytest.mark.usefixtures("sizes_withheld")
+    def test_huge_file_of_unknown_size_beside_the_weights_is_refused(self, user, hub):
+        length = 256 << 20
+        user.leave_partial("config.json", b"")
+        os.truncate(user.partial("config.json"), length)
+        rest = Reply(206, {"Content-Range": f"bytes {length}-{length}/*"}, b"x")
+        hub.always("GET /cached/.*/config.json", rest)
+        user.download("--yes", code=2)
+        assert "config.json" in user.said and "limit of 256.0 MiB" in user.said
+        assert not user.partial("config.json").exists()
 
     def test_free_disk_is_checked_first(self, user, hub):
         if shutil.disk_usage(user.home).free >= 1 << 45:

@@ -37,8 +37,9 @@ void require_free_space(const std::filesystem::path& folder, int64_t bytes) {
       format_bytes(bytes), folder.string(), format_bytes(static_cast<int64_t>(space.available)));
 }
 
-void require_consent(int64_t bytes) {
-  if (bytes <= kMaxUnaskedBytes) return;
+void Consent::require(int64_t bytes) {
+  bytes_ += bytes;
+  if (is_given_ || bytes <= kMaxUnaskedBytes) return;
   if (!isatty(STDIN_FILENO) || !isatty(STDERR_FILENO)) {
     throw BadInput(
         "the download of {} is above 20 GB, and there is no terminal to ask on. Add --yes to allow "
@@ -50,6 +51,14 @@ void require_consent(int64_t bytes) {
   if (answer != "y" && answer != "yes") {
     throw BadInput("the download was declined. Answer y, or add --yes, to allow it.");
   }
+  is_given_ = true;
+}
+
+void Consent::count_unannounced(int64_t bytes) {
+  if (is_given_ || (bytes_ += bytes) <= kMaxUnaskedBytes) return;
+  throw BadInput(
+      "the download passes 20 GB, with the files whose size the server does not give. Add --yes to "
+      "allow it: nothing that has arrived is lost.");
 }
 
 }  // namespace longskim::hub

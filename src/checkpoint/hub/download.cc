@@ -37,6 +37,8 @@ int64_t total_size(const Files& files) {
   return bytes;
 }
 
+bool is_weights(const RemoteFile& file) { return file.path.ends_with(".safetensors"); }
+
 bool has_size_of(const RemoteFile& file, const fs::path& path) {
   const std::optional<int64_t> size = size_on_disk(path);
   return size && size == file.size.value_or(*size);
@@ -58,6 +60,7 @@ class Download {
            const DownloadOptions& options)
       : cache_(cache),
         options_(options),
+        consent_(options.yes),
         client_(NetworkSettings::from_environment(), model),
         listing_(client_, revision) {}
 
@@ -77,7 +80,7 @@ class Download {
     Files small;
     for (const RemoteFile& file : files) {
       const bool is_known = is_sha256(file.hash) && file.size;
-      if (!file.path.ends_with(".safetensors") ||
+      if (!is_weights(file) ||
           (!is_known && file.size.value_or(INT64_MAX) <= kMostBytesToHashHere)) {
         small.push_back(file);
       } else if (!is_known) {
@@ -169,7 +172,7 @@ class Download {
     if (!has_bytes_of(index, target(index), {})) fetch({index});
     std::vector<std::string> absent;
     for (const std::string& path : read_shard_index(target(index)).shards) {
-      if (!path.ends_with(".safetensors")) {
+      if (!is_weights({path})) {
         throw BadInput("{}: found the shard {}, expected a .safetensors file",
                        target(index).string(), path);
       }
@@ -218,7 +221,7 @@ class Download {
     return missing;
   }
 
-  void announce(const Files& files, const Files& missing) const {
+  void announce(const Files& files, const Files& missing) {
     const int64_t bytes = total_size(missing) - partial_size(missing);
     notice(fmt::format("{} at commit {:.10} has {} in {} files; downloading {} to {}", name(),
                        commit(), format_bytes(total_size(files)), files.size(), format_bytes(bytes),
@@ -237,10 +240,10 @@ class Download {
       notice(fmt::format("the cached {} differs from the hub's, and will be replaced", file.path));
     }
     require_free_space(cache_.blob(""), bytes);
-    if (!options_.yes) require_consent(bytes);
+    consent_.require(bytes);
   }
 
-  void fetch(const Files& files) const {
+  void fetch(const Files& files) {
     SharedProgress progress(client_.settings().show_progress, "downloading",
                             ProgressBar::Unit::kBytes, total_size(files), partial_size(files));
     run_together(files.size(), kFilesAtOnce, [&](size_t i, const std::stop_token& stop) {
@@ -255,14 +258,26 @@ class Download {
     });
   }
 
-  void fetch_blob(const RemoteFile& file, const std::stop_token& stop,
-                  SharedProgress& progress) const {
+  // Holds a file of unknown size to the limits that the others met before the start.
+  void check_growth(const RemoteFile& file, const File& partial, int64_t bytes) {
+    if (file.size) return;
+    if (is_weights(file)) return consent_.count_unannounced(bytes);
+    if (partial.size() <= kMaxJsonFileBytes) return;
+    fs::remove(partial.path());
+    throw BadInput("{} of {}: found more than the limit of {}", file.path, name(),
+                   format_bytes(kMaxJsonFileBytes));
+  }
+
+  void fetch_blob(const RemoteFile& file, const std::stop_token& stop, SharedProgress& progress) {
     Client client(client_.settings(), client_.model(), stop);
     client.assume_reachable();
     const File partial(cache_.partial(key(file)), O_RDWR | O_CREAT);
     const bool resumed = partial.size() > 0;
-    transfer(client, client.file_url(commit(), file.path), file.size, partial,
-             [&](int64_t bytes) { progress.advance(bytes); });
+    check_growth(file, partial, partial.size());
+    transfer(client, client.file_url(commit(), file.path), file.size, partial, [&](int64_t bytes) {
+      progress.advance(bytes);
+      check_growth(file, partial, bytes);
+    });
     if (has_bytes_of(file, partial.path(), stop)) {
       // Otherwise a power cut could leave the blob's name on a file of the right size, unwritten.
       partial.settle();
@@ -279,6 +294,7 @@ class Download {
 
   const Cache& cache_;
   DownloadOptions options_;
+  Consent consent_;
   Client client_;
   Listing listing_;
 };
