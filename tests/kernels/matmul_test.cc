@@ -57,8 +57,9 @@ void expect_reference_product(const KernelSet& kernels, const Format& format,
 }
 
 TEST_P(Tuned, MatmulMatchesTheReferenceForEveryStorageAndShape) {
-  constexpr std::pair<int64_t, int64_t> kShapes[] = {
-      {1, 1}, {3, 7}, {131, 160}, {18, 129}, {5, 768}, {6, 769}, {7, 1631}, {9, 4096}, {2, 7168}};
+  constexpr std::pair<int64_t, int64_t> kShapes[] = {{1, 1},     {3, 7},   {131, 160}, {18, 129},
+                                                     {5, 768},   {6, 769}, {7, 1631},  {9, 4096},
+                                                     {35, 4352}, {2, 7168}};
   for (const Format& format : formats_of_the_cpu()) {
     for (const auto& [rows, cols] : kShapes) {
       for (const bool odd : {false, true}) {
@@ -67,6 +68,22 @@ TEST_P(Tuned, MatmulMatchesTheReferenceForEveryStorageAndShape) {
         expect_reference_product(GetParam(), format, matrix, {}, rows, random_);
       }
     }
+  }
+}
+
+// AVX2 adds up a block in 16 bits, which random weights never come near to filling.
+TEST_P(Tuned, Fp4SumsHoldTheLargestWeightsAndInputs) {
+  constexpr int64_t kCols = 512;
+  std::vector<uint8_t> codes(kCols, 0x77);  // a row of 6, then one of -6
+  std::fill(codes.begin() + kCols / 2, codes.end(), 0xFF);
+  const std::vector<uint8_t> scales_of_one(2 * kCols / kFp4Block, 127);
+  Rig rig(GetParam());
+  const ops::Matmul op{
+      rig.matrix({Storage::kFp4, 2, kCols, codes.data(), Storage::kE8m0, scales_of_one.data()})};
+  for (const float input : {127.F, -127.F}) {
+    const float sum = 6 * input * kCols;
+    EXPECT_EQ(multiply(rig, op, Floats(kCols, input), 2), (Floats{sum, -sum}));
+    EXPECT_EQ(multiply(rig, op, Floats(2 * kCols, input), 2), (Floats{sum, -sum, sum, -sum}));
   }
 }
 
@@ -91,7 +108,7 @@ TEST_P(Tuned, MatmulGivesARowTheSameBitsAmongAnyNumberOfOthers) {
   constexpr int64_t kTokens = 180;  // more than one block of packed inputs, in every recipe
   for (const Format& format : formats_of_the_cpu()) {
     for (const auto& [rows, wanted_cols] :
-         {std::pair{37, 77}, std::pair{5, 1536}, std::pair{6, 864}}) {
+         {std::pair{37, 77}, std::pair{5, 1536}, std::pair{6, 864}, std::pair{19, 4352}}) {
       const int64_t cols = format.fit(wanted_cols);
       const RandomMatrix matrix(format, rows, cols, random_);
       const Floats x = random_floats(random_, kTokens * cols);

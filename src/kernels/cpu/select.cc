@@ -99,6 +99,7 @@ class Selector {
 
   void run(Team& team) {
     team_ = &team;
+    key_kernels_ = &choose_key_kernels(team.kernels);
     team.start_timing(times_);
     const int threads = team.pool.size();
     const int64_t tiles = cut_into_tiles(op_.batch, op_.pool ? 1 : kQueryTile, tiles_);
@@ -114,8 +115,7 @@ class Selector {
   }
 
  private:
-  const KeyKernels& key_kernels() const {
-    const KernelTable& kernels = team_->kernels;
+  const KeyKernels& choose_key_kernels(const KernelTable& kernels) const {
     if (!quantized_) return kernels.float32_keys;
     const bool is_fp4 = op_.keys.format.encoding == RowEncoding::kFp4;
     return is_fp4 && !turns_keys_ ? kernels.fp4_keys : kernels.byte_keys;
@@ -179,7 +179,7 @@ class Selector {
       IndexKeys keys = next_keys(tile.first, first, end, slot);
       count = keys.count;
       if (quantized_) {
-        key_kernels().unpack(op_.keys.format, keys, keys_[slot], key_pitch_, scales);
+        key_kernels_->unpack(op_.keys.format, keys, keys_[slot], key_pitch_, scales);
         keys = {keys_[slot], key_pitch_, count, scales};
       }
       if (turns_keys_) kernels.turn_keys(keys, steps_, turned_[slot]);
@@ -188,7 +188,7 @@ class Selector {
         if (turns_keys_) {
           kernels.score_turned_keys(queries, turned_[slot], scales, scores[q]);
         } else {
-          key_kernels().score(queries, keys, scores[q]);
+          key_kernels_->score(queries, keys, scores[q]);
         }
       }
       times_[slot]->second += watch.lap();
@@ -254,10 +254,10 @@ class Selector {
           const int64_t place = evens_first ? i - within + within / 2 + within % 2 * 16 : i;
           const int32_t code = quantizer.code(query[i]);
           lane[(2 + place / 4) * vector + place % 4] =
-              static_cast<uint8_t>(code + key_kernels().query_bias);
+              static_cast<uint8_t>(code + key_kernels_->query_bias);
           sum += static_cast<int8_t>(code);
         }
-        store_unaligned<int32_t>(lane + vector, -key_kernels().key_bias * sum);
+        store_unaligned<int32_t>(lane + vector, -key_kernels_->key_bias * sum);
         weight *= quantizer.scale;
       } else {
         for (int64_t i = 0; i < width; ++i) store_unaligned(lane + (2 + i) * vector, query[i]);
@@ -270,7 +270,7 @@ class Selector {
   const bool quantized_;
   const bool turns_keys_;
   const int64_t steps_;
-  const int64_t key_pitch_;  // bytes of an unpacked key
+  const int64_t key_pitch_;  // the most that any KeyKernels::unpack writes for a key
   RowTile* const tiles_;
   const Slots<Candidates> lists_;
   const Slots<uint64_t> ranks_;
@@ -280,6 +280,7 @@ class Selector {
   const Slots<uint8_t> pooled_;
   const Slots<FusedTimes> times_;
   Team* team_ = nullptr;
+  const KeyKernels* key_kernels_ = nullptr;
 };
 
 }  // namespace

@@ -55,10 +55,7 @@ struct SmallKeys {
         const int64_t step = block * kBlockSteps + i;
         for_each_in_tile<kGroups>([&](int r, int g) __attribute__((always_inline)) {
           const auto key = Bytes(I32{} + load<int32_t>(keys[r] + 4 * step));
-          __m256i sum =
-              _mm256_add_epi16(words[r][g], pair_sums(groups[g * (2 + steps) + 2 + step], key));
-          asm("" : "+x"(sum));  // or GCC adds them up as a tree, which needs too many registers
-          words[r][g] = sum;
+          words[r][g] = add_pair_sums(words[r][g], groups[g * (2 + steps) + 2 + step], key);
         });
       }
       for_each_in_tile<kGroups>([&](int r, int g) __attribute__((always_inline)) {

@@ -53,7 +53,7 @@ struct ShiftedFp8Row : PlainRow<8> {
 inline void prescale(const Product& product, uint8_t* scaled) {
   const auto* in = reinterpret_cast<const F32*>(product.input);
   auto* out = reinterpret_cast<F32*>(scaled);
-  Pieces(product.weight->cols).for_each([&](int64_t col, int64_t depth) {
+  Pieces<Float32Dot>(product.weight->cols).for_each([&](int64_t col, int64_t depth) {
     Fp8Row row;
     row.point(*product.weight, product.first_row, col, depth);
     for (int64_t token = 0; token < product.tokens; ++token) {

@@ -11,14 +11,20 @@ namespace {
 constexpr int64_t kInputBlockBytes = 256 << 10;
 constexpr int64_t kPrefetchBytes = 384;  // on Zen 3, 1024 was 6% slower
 
+template <class Dot>
+constexpr int64_t kLongestPiece = kMaxDepth;
+
 // Calls body(col, depth) for each of the nearly equal pieces of a row.
+template <class Dot>
 struct Pieces {
+  static constexpr int64_t kUnit = steps_over(Dot::kStep, kPackedUnit) * kPackedUnit;
+
   int64_t cols;
   int64_t depth;
 
   explicit Pieces(int64_t row_length)
       : cols(row_length),
-        depth(steps_over(cols, steps_over(cols, kMaxDepth) * kPackedUnit) * kPackedUnit) {}
+        depth(steps_over(cols, steps_over(cols, kLongestPiece<Dot>) * kUnit) * kUnit) {}
 
   template <class Body>
   LONGSKIM_INLINE void for_each(const Body& body) const {
@@ -34,7 +40,7 @@ LONGSKIM_INLINE int64_t packed_bytes(int64_t depth) {
 
 template <class Dot>
 void pack(const float* x, int64_t cols, int64_t token, int64_t tokens, uint8_t* input) {
-  Pieces(cols).for_each([&](int64_t col, int64_t depth) {
+  Pieces<Dot>(cols).for_each([&](int64_t col, int64_t depth) {
     auto* out = reinterpret_cast<typename Dot::Input*>(input + tokens * packed_bytes<Dot>(col) +
                                                        token * packed_bytes<Dot>(depth));
     int64_t i = 0;
@@ -48,6 +54,16 @@ void pack(const float* x, int64_t cols, int64_t token, int64_t tokens, uint8_t* 
 
 LONGSKIM_INLINE float* output_row(const Product& product, int64_t token) {
   return product.out + (product.out_rows ? product.out_rows[token] : token) * product.out_pitch;
+}
+
+// The sums of one piece of the kTileRows rows from `row` on, or of as many as there are.
+LONGSKIM_INLINE void add_to_output(const Product& product, int64_t token, int64_t row,
+                                   bool is_first_piece, Four sums) {
+  float* out = output_row(product, token) + row;
+  if (row + kTileRows <= product.rows) [[likely]] {
+    return store(out, is_first_piece ? sums : load<Four>(out) + sums);
+  }
+  for (int r = 0; row + r < product.rows; ++r) out[r] = is_first_piece ? sums[r] : out[r] + sums[r];
 }
 
 LONGSKIM_INLINE Product rows_of(Product product, int64_t first, int64_t count) {
@@ -84,50 +100,15 @@ LONGSKIM_INLINE void stream_tile(const Row (&rows)[kTileRows], int64_t depth, co
   tile.finish([&](int t, Four sums) { totals[t] = is_first_piece ? sums : totals[t] + sums; });
 }
 
-// With 16 registers a tile of 4-bit rows has room for two tokens, and unpacking for each two takes
-// a third of the time. One row at a time has room for more.
-template <class Dot>
-constexpr bool kStreamsByRow = std::is_same_v<Dot, Fp4Dot>&& Dot::kTokens == 2;
-constexpr int kTokensByRow = 8;
-
-template <class Dot, class Row>
-constexpr int64_t kMostStreamed = kStreamsByRow<Dot> ? 3 * kTokensByRow : Row::kMostStreamed;
-
-// stream_tile's sums, a row at a time.
-template <class Dot, class Row, int kTokens>
-LONGSKIM_INLINE void stream_by_row(const Row (&rows)[kTileRows], int64_t depth,
-                                   const uint8_t* input, bool is_first_piece, Four* totals) {
-  const int64_t steps = steps_over(depth, Dot::kStep);
-  const auto* x = reinterpret_cast<const typename Dot::Input*>(input);
-  F32 tile[kTokens][kTileRows];
-  for (int r = 0; r < kTileRows; ++r) {
-    F32 sums[kTokens] = {};
-    for (int64_t step = 0; step < steps; ++step) {
-      __builtin_prefetch(rows[r].values + step * Dot::kStep * Row::kBits / 8 + kPrefetchBytes);
-      const typename Dot::Weights w = rows[r].read(Dot{}, step);
-      LONGSKIM_UNROLL
-      for (int t = 0; t < kTokens; ++t) sums[t] = Dot::add(sums[t], w, x[t * steps + step]);
-    }
-    LONGSKIM_UNROLL
-    for (int t = 0; t < kTokens; ++t) tile[t][r] = sums[t];
-  }
-  LONGSKIM_UNROLL
-  for (int t = 0; t < kTokens; ++t) {
-    const Four sums = sum_each(tile[t][0], tile[t][1], tile[t][2], tile[t][3]);
-    totals[t] = is_first_piece ? sums : totals[t] + sums;
-  }
-}
-
 // Few tokens: memory is the limit. The four rows of a tile come from four quarters of the range, so
 // the processor sees four sequential streams.
-template <class Dot, class Row, bool kByRow = false>
+template <class Dot, class Row>
 void multiply_streaming(const Product& product) {
-  constexpr int kMostTokens = kByRow ? kTokensByRow : Dot::kTokens;
   const StoredMatrix matrix = *product.weight;
   const int64_t tokens = product.tokens;
-  const Pieces pieces(matrix.cols);
+  const Pieces<Dot> pieces(matrix.cols);
   const int64_t quarter = steps_over(product.rows, kTileRows);
-  Four totals[kMostStreamed<Dot, Row>] = {};
+  Four totals[Row::kMostStreamed] = {};
   for (int64_t offset = 0; offset < quarter; ++offset) {
     const auto row_number = [&](int r) { return smaller(r * quarter + offset, product.rows - 1); };
     pieces.for_each([&](int64_t col, int64_t depth) __attribute__((always_inline)) {
@@ -137,15 +118,11 @@ void multiply_streaming(const Product& product) {
         rows[r].point(matrix, product.first_row + row_number(r), col, depth);
       }
       const uint8_t* input = product.input + tokens * packed_bytes<Dot>(col);
-      for (int64_t token = 0; token < tokens; token += kMostTokens) {
-        with_count<kMostTokens>(
+      for (int64_t token = 0; token < tokens; token += Dot::kTokens) {
+        with_count<Dot::kTokens>(
             tokens - token, [&]<int kTokens>() __attribute__((always_inline)) {
               const uint8_t* first = input + token * packed_bytes<Dot>(depth);
-              if constexpr (kByRow) {
-                stream_by_row<Dot, Row, kTokens>(rows, depth, first, col == 0, totals + token);
-              } else {
-                stream_tile<Dot, Row, kTokens>(rows, depth, first, col == 0, totals + token);
-              }
+              stream_tile<Dot, Row, kTokens>(rows, depth, first, col == 0, totals + token);
             });
       }
     });
@@ -191,13 +168,8 @@ void multiply_panel(const Product& product, int64_t row, int64_t col, int64_t de
         tile.add(
             step, [&](int r) -> const auto& { return panel[step * kTileRows + r]; });
       }
-      tile.finish([&](int t, Four sums) {
-        float* out = output_row(product, token + t) + row;
-        if (rows == kTileRows) [[likely]] {
-          return store(out, col == 0 ? sums : load<Four>(out) + sums);
-        }
-        for (int r = 0; r < rows; ++r) out[r] = col == 0 ? sums[r] : out[r] + sums[r];
-      });
+      tile.finish(
+          [&](int t, Four sums) { add_to_output(product, token + t, row, col == 0, sums); });
     });
   }
 }
@@ -208,11 +180,8 @@ void multiply(const Product& whole, uint8_t* panel) {
   using StreamingDot = typename Streaming<Dot, Row>::Type;
   Product product = whole;
   const int64_t cols = product.weight->cols;
-  if (product.tokens <= kMostStreamed<Dot, Row>) {
-    if (cols % StreamingDot::kStep == 0) {
-      if (product.tokens <= Dot::kTokens) return multiply_streaming<StreamingDot, Row>(product);
-      return multiply_streaming<StreamingDot, Row, kStreamsByRow<Dot>>(product);
-    }
+  if (product.tokens <= Row::kMostStreamed) {
+    if (cols % StreamingDot::kStep == 0) return multiply_streaming<StreamingDot, Row>(product);
     // A last, short step of whole numbers may run on into the next row, as its inputs are zero
     // there. That leaves the last row.
     if (std::is_same_v<Dot, Int8Dot> && cols > Dot::kStep) {
@@ -221,7 +190,7 @@ void multiply(const Product& whole, uint8_t* panel) {
     }
   }
   // Many tokens: arithmetic is the limit, so weights are unpacked once for a block of them.
-  const Pieces pieces(cols);
+  const Pieces<Dot> pieces(cols);
   const int64_t blocks =
       steps_over(product.tokens * packed_bytes<Dot>(pieces.depth), kInputBlockBytes);
   const int64_t block = steps_over(product.tokens, blocks * Dot::kTokens) * Dot::kTokens;
@@ -238,7 +207,7 @@ void multiply(const Product& whole, uint8_t* panel) {
 
 template <class Row>
 void widen_row(const StoredMatrix& weight, int64_t row, float* out) {
-  Pieces(weight.cols).for_each([&](int64_t col, int64_t depth) {
+  Pieces<Float32Dot>(weight.cols).for_each([&](int64_t col, int64_t depth) {
     unpack<Float32Dot, Row>(weight, row, col, depth,
                             [&](int64_t step, F32 w) { store(out + col + step * kLanes, w); });
   });

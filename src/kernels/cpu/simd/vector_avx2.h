@@ -68,6 +68,12 @@ LONGSKIM_INLINE __m256i pair_sums(Bytes a, Bytes b) {
   return _mm256_maddubs_epi16(__m256i(a), __m256i(b));
 }
 
+LONGSKIM_INLINE __m256i add_pair_sums(__m256i words, Bytes a, Bytes b) {
+  words = _mm256_add_epi16(words, pair_sums(a, b));
+  asm("" : "+x"(words));  // or GCC adds a run of them as a tree, which needs too many registers
+  return words;
+}
+
 I32 dot_bytes(I32 sum, Bytes a, Bytes b) {
   return sum + I32(_mm256_madd_epi16(pair_sums(a, b), _mm256_set1_epi16(1)));
 }
