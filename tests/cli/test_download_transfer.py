@@ -152,6 +152,17 @@ class TestSize:
         user.download("--yes", code=3)
 
     @pytest.mark.usefixtures("sizes_withheld")
+    def test_weights_of_unknown_size_stop_as_they_pass_20_gb(self, user, hub):
+        length, rest = 20_000_000_000 - (1 << 20), bytes(8 << 20)
+        user.leave_partial(SHARD, b"")
+        os.truncate(user.partial(SHARD), length)
+        span = f"bytes {length}-{length + len(rest) - 1}/*"
+        hub.always(SHARD_BYTES, Reply(206, {"Content-Range": span}, rest))
+        user.download(code=2)
+        assert "passes 20 GB" in user.said
+        assert length < user.partial(SHARD).stat().st_size < length + len(rest)
+
+    @pytest.mark.usefixtures("sizes_withheld")
     def test_huge_file_of_unknown_size_beside_the_weights_is_refused(self, user, hub):
         length = 256 << 20
         user.leave_partial("config.json", b"")
@@ -159,7 +170,7 @@ class TestSize:
         rest = Reply(206, {"Content-Range": f"bytes {length}-{length}/*"}, b"x")
         hub.always("GET /cached/.*/config.json", rest)
         user.download("--yes", code=2)
-        assert "config.json" in user.said and "limit of 256.0 MiB" in user.said
+        assert "config.json" in user.said and "at most 256.0 MiB" in user.said
         assert not user.partial("config.json").exists()
 
     def test_free_disk_is_checked_first(self, user, hub):

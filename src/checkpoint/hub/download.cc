@@ -134,11 +134,13 @@ class Download {
   // Any file but the weights. These may be fetched unasked, and a larger one could not be read.
   std::optional<RemoteFile> find_small(const char* path) {
     std::optional<RemoteFile> file = listing_.find(path);
-    if (file && file->size > kMaxJsonFileBytes) {
-      throw BadInput("{} of {}: found {}, expected at most {}", path, name(),
-                     format_bytes(*file->size), format_bytes(kMaxJsonFileBytes));
-    }
+    if (file && file->size > kMaxJsonFileBytes) refuse_as_large(*file);
     return file;
+  }
+
+  [[noreturn]] void refuse_as_large(const RemoteFile& file) const {
+    throw BadInput("{} of {}: found {}, expected at most {}", file.path, name(),
+                   file.size ? format_bytes(*file.size) : "more", format_bytes(kMaxJsonFileBytes));
   }
 
   // Small files come first, so that a gate or a broken link shows before the long wait.
@@ -264,8 +266,7 @@ class Download {
     if (is_weights(file)) return consent_.count_unannounced(bytes);
     if (partial.size() <= kMaxJsonFileBytes) return;
     fs::remove(partial.path());
-    throw BadInput("{} of {}: found more than the limit of {}", file.path, name(),
-                   format_bytes(kMaxJsonFileBytes));
+    refuse_as_large(file);
   }
 
   void fetch_blob(const RemoteFile& file, const std::stop_token& stop, SharedProgress& progress) {
