@@ -100,6 +100,13 @@ struct IndexKeys {
   const float* scales;
 };
 
+// Rows that will be read next. A kernel asks for them little by little as it multiplies: the
+// processor does not foresee them across so long a pause, and would then wait for each in turn.
+struct UpcomingKeys {
+  const uint8_t* rows = nullptr;
+  int64_t pitch = 0;  // in bytes; 0 if there are none
+};
+
 struct KeyKernels {
   // x86 multiplies unsigned bytes by signed ones, so it adds a bias to the codes of one side.
   int key_bias;
@@ -109,7 +116,7 @@ struct KeyKernels {
   void (*unpack)(const RowFormat& format, const IndexKeys& stored, uint8_t* rows, int64_t pitch,
                  float* scales);
   // Writes whole groups of four scores.
-  void (*score)(IndexQueries queries, IndexKeys keys, float* scores);
+  void (*score)(IndexQueries queries, IndexKeys keys, UpcomingKeys upcoming, float* scores);
 };
 
 struct KernelTable {

@@ -2,6 +2,7 @@
 // short list of candidates, so memory does not grow with depth. Candidates are ranked by a total
 // order, which makes the result that of a full sort however the keys are shared out.
 #include <numeric>
+#include <utility>
 
 #include "base/floats.h"
 #include "base/stage_timer.h"
@@ -162,6 +163,12 @@ class Selector {
     return {pooled_[slot], bytes, count};
   }
 
+  UpcomingKeys upcoming_keys(int64_t row, int64_t begin, int64_t end) const {
+    if (op_.pool || begin >= end) return {};
+    return {host::log_row(op_.keys, host::Token(op_.batch, row).chunk, 0, begin),
+            encoded_bytes(op_.keys.format)};
+  }
+
   // Offers keys [begin, end) to the tile's queries, using the memory of `slot`.
   void scan(const RowTile& tile, int64_t begin, int64_t end, int64_t slot) {
     if (ranked(tile.first + tile.count - 1) <= op_.out.cols && !op_.scores) return;
@@ -183,12 +190,13 @@ class Selector {
         keys = {keys_[slot], key_pitch_, count, scales};
       }
       if (turns_keys_) kernels.turn_keys(keys, steps_, turned_[slot]);
+      UpcomingKeys upcoming = upcoming_keys(tile.first, first + count, end);
       for (int64_t q = 0; q < tile.count; ++q) {
         const IndexQueries queries{queries_[slot * kQueryTile + q], op_.head_weights.cols, steps_};
         if (turns_keys_) {
           kernels.score_turned_keys(queries, turned_[slot], scales, scores[q]);
         } else {
-          key_kernels_->score(queries, keys, scores[q]);
+          key_kernels_->score(queries, keys, std::exchange(upcoming, {}), scores[q]);
         }
       }
       times_[slot]->second += watch.lap();

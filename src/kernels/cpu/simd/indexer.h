@@ -110,7 +110,7 @@ LONGSKIM_INLINE void score_tile(const Bytes* groups, int64_t steps, const uint8_
 }
 
 template <class Keys>
-void score_keys_as(IndexQueries queries, IndexKeys keys, float* scores) {
+void score_keys_as(IndexQueries queries, IndexKeys keys, UpcomingKeys upcoming, float* scores) {
   constexpr int kMostGroups = kTileTokens * 2 / 3;
   const auto* vectors = reinterpret_cast<const Bytes*>(queries.vectors);
   const int64_t groups = steps_over(queries.heads, kLanes);
@@ -119,6 +119,9 @@ void score_keys_as(IndexQueries queries, IndexKeys keys, float* scores) {
     LONGSKIM_UNROLL
     for (int r = 0; r < kTileRows; ++r) {
       rows[r] = keys.rows + smaller(key + r, keys.count - 1) * keys.pitch;
+    }
+    for (int64_t byte = 0; byte < kTileRows * upcoming.pitch; byte += kCacheLine) {
+      __builtin_prefetch(upcoming.rows + key * upcoming.pitch + byte);
     }
     F32 totals[kTileRows] = {};
     for (int64_t group = 0; group < groups; group += kMostGroups) {
