@@ -28,6 +28,7 @@ std::string stored_state_json(const DiskOptions& disk, const std::vector<StoredS
   for (const StoredState& state : all) {
     models.push_back({{"id", state.id},
                       {"model", state.model},
+                      {"settings", state.settings},
                       {"bytes", state.bytes},
                       {"snapshots", state.snapshots},
                       {"idle_seconds", state.idle_seconds}});
@@ -39,10 +40,11 @@ std::string stored_state_json(const DiskOptions& disk, const std::vector<StoredS
 
 std::string stored_state_table(const std::string& title, const std::vector<StoredState>& all) {
   if (all.empty()) return title + "\n";
-  ReportTable table{"", "<>>><", {{"id", "size", "snapshots", "unused for", "model"}}};
+  ReportTable table{"", "<>>><", {{"id", "size", "snapshots", "unused for", "settings", "model"}}};
   for (const StoredState& state : all) {
     table.rows.push_back({state.id, format_bytes(state.bytes), format_count(state.snapshots),
                           format_duration(state.idle_seconds),
+                          state.settings.empty() ? "unknown" : state.settings,
                           state.model.empty() ? "unknown" : state.model});
   }
   return Report{title, {table}}.text();

@@ -29,3 +29,13 @@ def test_stored_state_is_listed_and_cleared_model_by_model(longskim, tiny, tmp_p
     (tmp_path / "store/notes.txt").write_text("mine")
     assert "Cleared" in longskim("cache", "clear", *place).stdout
     assert listing()["models"] == [] and (tmp_path / "store/notes.txt").exists()
+
+
+def test_rows_of_one_model_differ_in_their_settings(longskim, tiny, tmp_path):
+    place = ["--cache-dir", tmp_path]
+    for flag in ["--draft=0", "--precision=exact", "--quantize=int8"]:
+        longskim("run", tiny("glm-5.2"), "Hello", "--max-tokens=1", "--threads=1", flag, *place)
+    rows = json.loads(longskim("cache", "--json", *place).stdout)["models"]
+    expected = {"fast", "exact, draft layers", "fast, int8, draft layers"}
+    assert {row["settings"] for row in rows} == expected
+    assert "fast, int8" in longskim("cache", *place).stdout

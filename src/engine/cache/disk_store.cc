@@ -68,6 +68,7 @@ DiskStore::DiskStore(Engine& engine, const DiskOptions& options)
     permissions(options.root(), fs::perms::owner_all);
     create_directories(options.hashes());
     create_directories(options.labels());
+    create_directories(options.settings());
     identity_.emplace(engine, options.hashes());
   } catch (const std::exception& error) {
     turn_off(error);
@@ -93,6 +94,8 @@ void DiskStore::open(std::chrono::milliseconds patience) try {
   model_changed_ = is_new && exists(note);
   if (is_new) write_file(note, "");
   if (!exists(options_.labels() / *identity)) write_file(options_.labels() / *identity, model);
+  if (!exists(options_.settings() / *identity))
+    write_file(options_.settings() / *identity, name_settings(engine_));
   files_.emplace(options_.state() / *identity, options_.bytes);
 } catch (const std::exception& error) {
   turn_off(error);

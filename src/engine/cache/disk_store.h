@@ -18,7 +18,8 @@ struct DiskOptions {
   std::filesystem::path root() const { return folder / "prefixes-v1"; }
   std::filesystem::path hashes() const { return root() / "hashes"; }
   std::filesystem::path state() const { return root() / "state"; }    // a folder for each identity
-  std::filesystem::path labels() const { return root() / "labels"; }  // and its model's folder
+  std::filesystem::path labels() const { return root() / "labels"; }  // its model's folder
+  std::filesystem::path settings() const { return root() / "settings"; }  // and settings, in words
 
   std::filesystem::path folder;
   int64_t bytes = 0;  // 0 turns the store off

@@ -80,6 +80,12 @@ std::string describe_state(const Engine& engine) {
   return text;
 }
 
+std::string name_settings(const Engine& engine) {
+  return fmt::format("{}{}{}", engine.precision() == Precision::kFast ? "fast" : "exact",
+                     engine.is_in_int8() ? ", int8" : "",
+                     engine.model().drafting() ? ", draft layers" : "");
+}
+
 std::string fingerprint_of(const Engine& engine) {
   // The number of threads follows a comma.
   const std::string& device = engine.description();

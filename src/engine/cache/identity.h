@@ -12,6 +12,9 @@ namespace longskim {
 // All of that but the weights.
 std::string describe_state(const Engine& engine);
 
+// The settings among them, for people: "fast, int8".
+std::string name_settings(const Engine& engine);
+
 // A hash of the shards' sizes and of 64 MiB spread over them, which takes a moment at any size.
 std::string sketch_of_weights(const Checkpoint& checkpoint);
 

@@ -8,12 +8,17 @@ namespace {
 namespace fs = std::filesystem;
 
 constexpr size_t kShownIdDigits = 8;
-constexpr int64_t kLongestModelPath = 4096;
+constexpr int64_t kLongestLabel = 4096;
+
+std::string label_in(const fs::path& file) {
+  return is_regular_file(file) ? read_file(file, kLongestLabel) : "";
+}
 
 StoredState examine_stored_state(const fs::path& folder, const DiskOptions& options) {
-  StoredState state{.id = folder.filename().string().substr(0, kShownIdDigits), .folder = folder};
-  const fs::path label = options.labels() / folder.filename();
-  if (is_regular_file(label)) state.model = read_file(label, kLongestModelPath);
+  StoredState state{.id = folder.filename().string().substr(0, kShownIdDigits),
+                    .model = label_in(options.labels() / folder.filename()),
+                    .settings = label_in(options.settings() / folder.filename()),
+                    .folder = folder};
   auto last_use = fs::file_time_type::min();
   for (const fs::directory_entry& file : fs::directory_iterator(folder)) {
     std::error_code gone;  // another process may be trimming the store

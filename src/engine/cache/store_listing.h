@@ -7,8 +7,9 @@ namespace longskim {
 
 // The files of one model with one set of settings.
 struct StoredState {
-  std::string id;     // the start of its identity
-  std::string model;  // the folder that first used it; empty if that is not known
+  std::string id;        // the start of its identity
+  std::string model;     // the folder that first used it; empty if that is not known
+  std::string settings;  // in words; likewise
   int64_t bytes = 0;
   int64_t snapshots = 0;
   double idle_seconds = 0;
