@@ -194,6 +194,23 @@ def test_a_comparison_says_which_model_a_remark_is_about(longskim, machine):
     assert "int8 uses no GPU" in longskim("plan", "qwen3", *flags, "--quantize=int8").stdout
 
 
+@pytest.mark.parametrize(
+    ("fields", "said"),
+    [({}, "yes"), ({"gpu": GPU}, "yes, with the GPUs"), ({"machines": 2}, "yes, on each machine")],
+)
+def test_the_summary_says_what_helps_a_model_fit(longskim, machine, fields, said):
+    text = longskim("plan", "deepseek-v4-flash", "--machine", machine(memory="1024G", **fields))
+    assert re.search(rf"fits in .* of RAM +{said}\n", text.stdout)
+
+
+def test_a_comparison_holds_each_model_to_its_own_limit(longskim, machine):
+    flags = ["--machine", machine(), "--context", "128K", "--json"]
+    short, long = json.loads(longskim("plan", "qwen3", "deepseek-v4-flash", *flags).stdout)
+    assert (short["context"], long["context"]) == (40960, 131072)
+    assert "Planned at its limit of 40,960 tokens, short of --context." in short["remarks"]
+    assert "its limit" not in str(long["remarks"])
+
+
 def test_the_cost_of_a_conversation(plan):
     flags = ["--context", 3000, "--turns", 3, "--reasoning", 100, "--price", "2,10,0.5"]
     assert plan("qwen3", *flags)["cost"] == pytest.approx(

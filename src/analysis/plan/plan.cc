@@ -2,6 +2,7 @@
 
 #include "analysis/plan/kernel_timing.h"
 #include "analysis/released_tensors.h"
+#include "base/units.h"
 #include "checkpoint/locate.h"
 #include "engine/quantize.h"
 #include "models/presets.h"
@@ -19,6 +20,13 @@ std::vector<StoredMatrix> weights_to_run(const Model& model, const EngineOptions
   return options.in_int8 ? described_in_int8(model, released) : released;
 }
 
+// In a comparison, a model with a lower limit than --context is planned at that limit.
+EngineOptions within_limit(EngineOptions options, const Model& model, bool is_compared) {
+  const int64_t limit = model.context_limit();
+  if (!options.context || (is_compared && options.context > limit)) options.context = limit;
+  return options;
+}
+
 MachineProfile machine_for(std::span<const NamedConfig> models, const PlanOptions& options) {
   if (options.machine) {
     MachineProfile machine = *options.machine;
@@ -28,14 +36,15 @@ MachineProfile machine_for(std::span<const NamedConfig> models, const PlanOption
   std::set<std::string_view> kernels;
   for (const NamedConfig& named : models) {
     const auto model = model_to_run(named.config, options.engine);
-    settled(options.engine, *model, named.name);  // a refusal need not wait for the timing
+    // A refusal need not wait for the timing.
+    settled(within_limit(options.engine, *model, models.size() > 1), *model, named.name);
     kernels.merge(kernels_of(*model, weights_to_run(*model, options.engine)));
   }
   return measure_this_machine(options.engine, kernels);
 }
 
-Plan make_plan(const NamedConfig& named, const PlanOptions& options,
-               const MachineProfile& machine) {
+Plan make_plan(const NamedConfig& named, const PlanOptions& options, const MachineProfile& machine,
+               bool is_compared) {
   Plan plan{.model = named.name,
             .machine = machine.name,
             .rates_are_measured = !machine.kernels.empty(),
@@ -44,11 +53,10 @@ Plan make_plan(const NamedConfig& named, const PlanOptions& options,
             .weights = weights_by_kind(
                 *make_model(named.config, options.engine.precision, Drafts::kWith), named.config)};
   const auto model = model_to_run(named.config, options.engine);
-  EngineOptions engine = options.engine;
+  EngineOptions engine = within_limit(options.engine, *model, is_compared);
   if (!engine.memory) engine.memory = default_budget(machine.memory);
   if (!engine.threads) engine.threads = machine.threads;
-  plan.context = engine.context.value_or(model->context_limit());
-  engine.context = plan.context;
+  plan.context = *engine.context;
   engine = settled(engine, *model, named.name);
 
   plan.logs = logs_by_kind(*model);
@@ -57,6 +65,10 @@ Plan make_plan(const NamedConfig& named, const PlanOptions& options,
   plan.layers = layer_kinds(*model, plan.context);
   const std::vector<StoredMatrix> stored = weights_to_run(*model, engine);
   plan.housing = house(*model, stored, engine, machine);
+  if (options.engine.context > plan.context) {
+    plan.housing.remarks.push_back(fmt::format(
+        "Planned at its limit of {} tokens, short of --context.", format_count(plan.context)));
+  }
   plan.speeds =
       estimate_speeds(*model, stored, engine, machine, plan.housing, options.reasoning_tokens);
   if (options.prices) {
@@ -87,7 +99,8 @@ std::vector<Plan> make_plans(std::span<const NamedConfig> models, const PlanOpti
   }
   const MachineProfile machine = machine_for(models, options);
   std::vector<Plan> plans;
-  for (const NamedConfig& named : models) plans.push_back(make_plan(named, options, machine));
+  for (const NamedConfig& named : models)
+    plans.push_back(make_plan(named, options, machine, models.size() > 1));
   return plans;
 }
 

@@ -45,6 +45,12 @@ Cells remarks_on(std::span<const Plan> plans) {
   return remarks;
 }
 
+// Why a peak above the RAM can fit.
+std::string help_in_fitting(const Housing& housing) {
+  if (housing.uses_gpus) return ", with the GPUs";
+  return housing.shares.empty() ? "" : ", on each machine";
+}
+
 ReportTable summary_table(std::span<const Plan> plans) {
   ReportTable table{"Summary", "<>"};
   const auto add = [&](const std::string& name,
@@ -60,8 +66,8 @@ ReportTable summary_table(std::span<const Plan> plans) {
   add("carries, a sequence", [](auto& p) { return bytes_cell(total_bytes(p.carries)); });
   add(fmt::format("peak memory, {} sequence{}", first.sequences, first.sequences > 1 ? "s" : ""),
       [](auto& p) { return bytes_cell(p.housing.peak()); });
-  add("fits in " + format_bytes(first.housing.budget), [](auto& p) {
-    if (p.housing.shortfall == 0) return std::string("yes");
+  add(fmt::format("fits in {} of RAM", format_bytes(first.housing.budget)), [](auto& p) {
+    if (p.housing.shortfall == 0) return "yes" + help_in_fitting(p.housing);
     return "no: " + bytes_cell(p.housing.shortfall) +
            (p.housing.streams ? " short; streams" : " short");
   });
