@@ -1,4 +1,6 @@
 // The kernels' benchmarks, on the first GPU.
+#include <cstdio>
+
 #include "bed.h"
 
 namespace longskim {
@@ -11,4 +13,12 @@ std::unique_ptr<Backend> backend_for_bed(Budget& budget) {
 
 }  // namespace longskim
 
-BENCHMARK_MAIN();
+int main(int argc, char** argv) try {
+  benchmark::Initialize(&argc, argv);
+  if (benchmark::ReportUnrecognizedArguments(argc, argv)) return 2;
+  benchmark::RunSpecifiedBenchmarks();
+  return 0;
+} catch (const std::exception& error) {
+  std::fprintf(stderr, "%s\n", error.what());
+  return 2;
+}
