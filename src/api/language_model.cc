@@ -127,7 +127,8 @@ LanguageModel::LanguageModel(const std::string& model, const LoadOptions& option
     : state_(with_public_errors([&] {
         const EngineOptions engine = engine_options_for(options);  // checked before any download
         const DiskOptions disk = disk_options_for(options);
-        return std::make_shared<State>(engine, disk, locate_model(model, {}));
+        return std::make_shared<State>(engine, disk,
+                                       locate_model(model, {.before_weights = check_model_config}));
       })) {}
 
 ReplyStream LanguageModel::chat(const std::vector<ChatMessage>& messages,

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <filesystem>
+#include <functional>
 #include <string>
 #include <vector>
 
@@ -12,6 +13,8 @@ namespace longskim {
 struct DownloadOptions {
   bool yes = false;     // do not ask before a large download
   bool update = false;  // move to the revision's newest commit, and check every file's hash
+  // Gets the model's folder when it holds the config, before weights are fetched. It may throw.
+  std::function<void(const std::filesystem::path&)> before_weights;
 };
 
 // `model` is a folder, which is returned unexamined, or a hub name with an optional "@revision",

@@ -41,7 +41,7 @@ class ModelFlags {
 
   std::string model_;
   CacheFlags cache_;
-  DownloadOptions download_;
+  DownloadOptions download_{.before_weights = check_model_config};
 };
 
 }  // namespace longskim

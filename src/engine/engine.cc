@@ -8,6 +8,10 @@
 
 namespace longskim {
 
+void check_model_config(const std::filesystem::path& folder) {
+  make_model(read_model_config(folder), Precision::kFast);
+}
+
 Engine::Engine(const std::filesystem::path& folder, const EngineOptions& options)
     : Engine(folder, options, read_model_config(folder)) {}
 

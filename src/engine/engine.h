@@ -7,6 +7,9 @@
 
 namespace longskim {
 
+// Throws BadInput unless the folder's config is one that an Engine can run. It needs no other file.
+void check_model_config(const std::filesystem::path& folder);
+
 class Engine {
  public:
   // Throws BadInput for a faulty checkpoint, or settings that do not fit in memory.

@@ -50,6 +50,17 @@ class TestModelArgument:
 
 
 class TestCache:
+    @pytest.mark.parametrize("command", [["run", NAME, "Hi"], ["serve", NAME], ["bench", NAME]])
+    def test_no_weights_are_fetched_to_run_an_unknown_family(self, user, hub, longskim, command):
+        said = longskim(*command, code=2, env=user.env).stderr
+        assert 'model_type is "tiny"' in said and not hub.seen("storage")
+
+    def test_download_warns_of_an_unknown_family(self, user, hub, tiny):
+        assert contents(user.download()) == MODEL and "cannot run the model" in user.said
+        hub.publish(NEWER | {"config.json": (tiny("qwen3") / "config.json").read_bytes()})
+        user.download("--update")
+        assert "downloading" in user.said and "cannot run" not in user.said
+
     def test_fetches_only_what_the_engine_reads(self, user, commit):
         folder = user.download()
         assert folder == user.repository / "snapshots" / commit

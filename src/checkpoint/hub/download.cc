@@ -68,7 +68,14 @@ class Download {
     const Files files = choose_files();
     const Files missing = without_cached(files);
     if (!missing.empty()) {
-      announce(files, missing);
+      const int64_t bytes = total_size(missing) - partial_size(missing);
+      announce(files, missing, bytes);
+      if (options_.before_weights && std::ranges::any_of(missing, is_weights)) {
+        fetch({files.front()});
+        options_.before_weights(cache_.snapshot(commit()));
+      }
+      require_free_space(cache_.blob(""), bytes);
+      consent_.require(bytes);
       fetch(missing);
     }
     write_note(cache_, commit(), files);
@@ -143,7 +150,8 @@ class Download {
                    file.size ? format_bytes(*file.size) : "more", format_bytes(kMaxJsonFileBytes));
   }
 
-  // Small files come first, so that a gate or a broken link shows before the long wait.
+  // The config and other small files come first, so that a gate or a broken link shows before the
+  // long wait.
   Files choose_files() {
     const std::optional<RemoteFile> index = find_small(kShardIndexName);
     const std::optional<RemoteFile> weights = index ? index : listing_.find(kSingleShardName);
@@ -223,8 +231,7 @@ class Download {
     return missing;
   }
 
-  void announce(const Files& files, const Files& missing) {
-    const int64_t bytes = total_size(missing) - partial_size(missing);
+  void announce(const Files& files, const Files& missing, int64_t bytes) const {
     notice(fmt::format("{} at commit {:.10} has {} in {} files; downloading {} to {}", name(),
                        commit(), format_bytes(total_size(files)), files.size(), format_bytes(bytes),
                        cache_.root().string()));
@@ -241,8 +248,6 @@ class Download {
       if (!fs::exists(target(file))) continue;
       notice(fmt::format("the cached {} differs from the hub's, and will be replaced", file.path));
     }
-    require_free_space(cache_.blob(""), bytes);
-    consent_.require(bytes);
   }
 
   void fetch(const Files& files) {
