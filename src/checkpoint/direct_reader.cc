@@ -10,7 +10,7 @@ namespace longskim {
 namespace {
 
 constexpr int kReadsAtOnce = 16;
-constexpr int64_t kMostPieceBytes = 2 << 20;
+constexpr int64_t kMostPieceBytes = 8 << 20;  // few requests: a 4-bit matrix is one or two
 
 // A read that is needed now waits behind these, since a disk cannot take them back.
 constexpr int kReadsAheadAtOnce = 2;

@@ -105,6 +105,29 @@ TEST(LingFromDisk, GivesTheBitsOfAResidentRun) {
   EXPECT_TRUE(logits_of_a_reply(engine, 40) == logits_of_a_reply(resident, 40));
 }
 
+// Tiny models' matrices take one read each. This one takes three, and no edge of it is aligned.
+TEST(DirectReader, JoinsThePiecesOfALargeMatrix) {
+  constexpr int64_t kRows = 1031, kCols = 5003, kBytes = 4 * kRows * kCols;
+  std::string values(kBytes, 0);
+  std::ranges::generate(values, [random = Random(1)]() mutable { return random.bits(); });
+  std::string header =
+      fmt::format(R"({{"w": {{"dtype": "F32", "shape": [{}, {}], "data_offsets": [0, {}]}}}})",
+                  kRows, kCols, kBytes);
+  header.resize(120, ' ');
+  const TempFolder folder;
+  write_file(folder / kSingleShardName, std::string("\x78\0\0\0\0\0\0\0", 8) + header + values);
+
+  const Checkpoint checkpoint(folder.path());
+  const StoredMatrix mapped{Storage::kF32, kRows, kCols, checkpoint.at("w", {kRows, kCols}).data};
+  Budget budget(INT64_MAX);
+  const ReadRoom room(budget, ReadRoom::bytes_for(mapped), "the matrix");
+  DirectReader::Fetch fetch;
+  DirectReader reader(checkpoint);
+  reader.start(fetch, mapped, room.at(0), Urgency::kAhead);
+  const auto* copy = reinterpret_cast<const char*>(reader.wait(fetch).values);
+  EXPECT_TRUE(std::string_view(copy, kBytes) == values);
+}
+
 class LatentsOnDisk : public FromDisk {};
 
 TEST_P(LatentsOnDisk, GiveTheSameBitsInLessMemory) {
