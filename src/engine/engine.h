@@ -26,6 +26,7 @@ class Engine {
   Backend& backend() { return installation_->backend(); }
   const Route& route() const { return installation_->route; }
   Budget& budget() { return budget_; }
+  const Budget& budget() const { return budget_; }
   Runner& runner() { return *runner_; }
   int64_t context() const { return installation_->context; }
   int64_t sequences() const { return options_.sequences; }

@@ -14,15 +14,23 @@ from serving import CHAT, user
 STREAMING = ["--memory", "1.5M", "--chunk", 8, "--context", 256, "--draft", 0]
 
 
+def total_size(shards):
+    return sum(shard.stat().st_size for shard in shards)
+
+
 def cached_bytes(shards):
     sizes = subprocess.check_output(["fincore", "-nb", "-o", "RES", *shards], text=True)
     return sum(map(int, sizes.split()))
 
 
 def forget(shards):
+    if not shutil.which("fincore"):
+        pytest.skip("fincore, of util-linux, is not installed")
     for shard in shards:
         with shard.open("rb") as file:
             os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
+    if cached_bytes(shards) > total_size(shards) // 4:
+        pytest.skip(f"{shards[0].parent} is in memory, not on a disk")
 
 
 def test_run_says_what_to_expect_and_answers_the_same(longskim, tiny):
@@ -32,6 +40,16 @@ def test_run_says_what_to_expect_and_answers_the_same(longskim, tiny):
     assert streamed.stdout == resident.stdout
     assert re.search(r"expect to wait about \d+ s .* first token", streamed.stderr)
     assert "expect to wait" not in resident.stderr
+
+
+def test_the_first_run_hashes_streamed_weights_past_the_page_cache(longskim, tmp_path):
+    model, store = tmp_path / "model", tmp_path / "store"
+    longskim("synth", "deepseek-v4-flash", "--out", model)
+    shards = list(model.glob("*.safetensors"))
+    forget(shards)
+    longskim("run", model, "Why?", "--max-tokens", 1, "--cache-dir", store, *STREAMING)
+    assert list(store.glob("*/state/*/*")), "state is stored once the hash is known"
+    assert cached_bytes(shards) <= total_size(shards) // 4
 
 
 def test_bench_gives_the_hit_rate_and_the_bytes_read(longskim, tiny):
@@ -77,17 +95,13 @@ def test_latents_go_to_disk_only_where_a_model_has_them(logits, longskim, tiny, 
 def test_a_slice_of_four_times_the_cap_gives_the_same_bits_within_it(
     build, logits, longskim, tmp_path
 ):
-    if not shutil.which("fincore"):
-        pytest.skip("fincore, of util-linux, is not installed")
     model, ids, out = tmp_path / "model", tmp_path / "ids.safetensors", tmp_path / "streamed"
     longskim("synth", "deepseek-v4-flash", "--size", "slice", "--out", model)
     try:
         shards = list(model.glob("*.safetensors"))
-        cap = sum(shard.stat().st_size for shard in shards) // 4
+        cap = total_size(shards) // 4
         save_file({"input_ids": np.arange(96)}, ids)
         forget(shards)
-        if cached_bytes(shards) > cap:
-            pytest.skip(f"{tmp_path} is in memory, not on a disk")
         command = [build / "longskim", "logits", model, "--ids", ids, "--out", out]
         process = subprocess.Popen([*command, "--memory", str(cap), "--chunk=32", "--threads=2"])
         _, status, usage = os.wait4(process.pid, 0)

@@ -32,6 +32,15 @@ std::string stamp_of(const fs::path& shard) {
                      changed.tv_nsec);
 }
 
+// False if some weights are streamed, copied or on another machine. Their pages would then pass
+// --memory, and push out the weights in use.
+bool has_room_for_whole_files(const Engine& engine) {
+  int64_t bytes = 0;
+  for (const SafetensorsFile& file : engine.checkpoint().files())
+    bytes += std::ssize(file.contents().bytes());
+  return !engine.route().streamed && bytes <= engine.budget().used();
+}
+
 struct Shard {
   fs::path path;
   std::string stamp, hash;
@@ -101,11 +110,14 @@ StateIdentity::StateIdentity(const Engine& engine, const fs::path& memory) {
     const std::string stamp = stamp_of(file.path());
     shards.push_back({file.path(), stamp, remembered(memory / stamp)});
   }
-  const auto find = [this, memory, shards, settings = describe_state(engine)] {
+  const bool may_cache = has_room_for_whole_files(engine);
+  const auto find = [this, memory, shards, may_cache, settings = describe_state(engine)] {
     std::string text = settings;
     for (Shard shard : shards) {
       if (shard.hash.empty()) {
-        shard.hash = hub::hash_file(File(shard.path, O_RDONLY), /*like=*/"", [this](int64_t) {
+        const File file(shard.path, O_RDONLY);
+        if (!may_cache) file.bypass_cache();
+        shard.hash = hub::hash_file(file, /*like=*/"", [this](int64_t) {
           if (stopping_) throw Interrupted();
         });
         if (stamp_of(shard.path) != shard.stamp) {
