@@ -13,6 +13,7 @@ JOBS ?= $(shell nproc)
 SLOW_UNDER_SANITIZERS := Golden.*_reference|^Presets[.]|ModelsInDepth|OnAmpere|$\
   ReadBySeveralThreads|TenTurns.*(_0|v4_pro|v3_2|kimi_k2|kimi_k3_4|llama|ling_3)|$\
   AnEditRecomputes|AfterADraft|TwoToThe31|Caching.*qwen3|Tracing.*(v4_|glm)|LongestResident|$\
+  FiftySideRequests|StaysPrivateAndWithin|OutgrowMemoryTakeTurns|OrdersALongRunOfMarks|$\
   SameBits.*(_exact|avx512|deepseek_v[34]_[2fp]|kimi_k2|kimi_k3_[an]|kimi_linear|llama|qwen3|glm|$\
   ling_3)
 WITH_THREADS := Scheduling.*:CacheTest.*:Caching.*:ExpertCache.*:StreamedRequests.*
