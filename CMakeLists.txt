@@ -21,6 +21,9 @@ set(cxx_flags -ffp-contract=off -fno-math-errno -Wall -Wextra -Wshadow
     -Wno-missing-field-initializers -Wno-sign-compare $<$<BOOL:${LONGSKIM_WERROR}>:-Werror>)
 add_compile_options("$<$<COMPILE_LANGUAGE:CXX>:${cxx_flags}>")
 
+# With CMAKE_UNITY_BUILD, all sources of a target are compiled as one file. Most of the time goes to
+# library headers, so that is several times faster. The Makefile asks for it unless UNITY=OFF.
+# Private names then meet. Where two clash, rename one, or give its file a namespace.
 set(CMAKE_UNITY_BUILD_BATCH_SIZE 0)
 if(CMAKE_UNITY_BUILD)
   add_compile_options($<$<COMPILE_LANGUAGE:CXX>:-Wno-subobject-linkage>)  # takes sources for headers
@@ -41,4 +44,3 @@ if(LONGSKIM_TESTS)
   add_subdirectory(tests)
   add_subdirectory(benchmarks EXCLUDE_FROM_ALL)
 endif()
-include(cmake/unity.cmake)

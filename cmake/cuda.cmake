@@ -37,6 +37,9 @@ if(LONGSKIM_WERROR)
 endif()
 
 add_library(longskim_cuda MODULE ${cuda_sources})
+file(GLOB_RECURSE kernels ${PROJECT_SOURCE_DIR}/src/kernels/cuda/*.cu)
+# Only CMake 3.31 and later would join these, which has not been tried with nvcc.
+set_source_files_properties(${kernels} PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 target_include_directories(longskim_cuda PRIVATE ${PROJECT_SOURCE_DIR}/src)
 target_compile_options(longskim_cuda PRIVATE "$<$<COMPILE_LANGUAGE:CUDA>:${nvcc_flags}>")
 target_link_libraries(longskim_cuda PRIVATE fmt::fmt CUDA::cudart_static CUDA::cublasLt)

@@ -8,7 +8,7 @@ case "${1:-}" in
                    libbenchmark-dev libboost-dev libxxhash-dev nlohmann-json3-dev) ;;
   python) packages=(python3-dev python3-venv git) ;;
   mpi) packages=(libopenmpi-dev openmpi-bin iproute2) ;;
-  lint) packages=(clang-format-14 clang-tidy-14) ;;
+  lint) packages=(clang-format-14 clang-tidy-22) ;;
   fuzz) packages=(clang-14 libclang-rt-14-dev llvm-14) ;;
   browser) packages=(chromium chromium-driver) ;;
   arm) packages=(g++-aarch64-linux-gnu qemu-user googletest libfmt-dev) ;;

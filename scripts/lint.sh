@@ -16,5 +16,5 @@ sources '*.cc' '*.h' '*.cu' '*.cuh' | xargs -0 clang-format-14 --dry-run -Werror
 import json, sys
 print(*sorted({unit["file"] for unit in json.load(sys.stdin)}), sep="\0", end="")
 ' <build/lint/compile_commands.json |
-  xargs -0 -n 1 -P "$(nproc)" clang-tidy-14 -p build/lint --quiet \
+  xargs -0 -n 1 -P "$(nproc)" clang-tidy-22 -p build/lint --quiet \
     --extra-arg=-Wno-error --extra-arg=-fno-caret-diagnostics

@@ -9,8 +9,8 @@
 namespace longskim {
 namespace {
 
-struct Settings {
-  explicit Settings(const Config& top) : c(text_config(top)), is_kimi(top.has("text_config")) {
+struct V3Settings {
+  explicit V3Settings(const Config& top) : c(text_config(top)), is_kimi(top.has("text_config")) {
     c.require("hidden_act", {R"("silu")"});
     c.require("attention_bias", {"false"});
     c.require("moe_layer_freq", {"1"});
@@ -69,7 +69,7 @@ struct Settings {
 
 class DeepseekV3 final : public Model {
  public:
-  DeepseekV3(const Settings& s, Precision precision, Drafts drafts) : Model(precision) {
+  DeepseekV3(const V3Settings& s, Precision precision, Drafts drafts) : Model(precision) {
     vocabulary_ = s.c.size("vocab_size");
     context_limit_ = s.c.integer("max_position_embeddings", 1, kMaxContext);
     const TensorScope top(tensors_, s.is_kimi ? "language_model." : "");
@@ -156,11 +156,11 @@ class DeepseekV3 final : public Model {
     }
   };
 
-  static RmsNorm norm(const Settings& s, const TensorScope& t, const char* stem) {
+  static RmsNorm norm(const V3Settings& s, const TensorScope& t, const char* stem) {
     return {t.released_as(s.fine).gains(stem, s.width), s.eps};
   }
 
-  Layer layer(const Settings& s, const TensorScope& top, int number, const Rotary& rotary) {
+  Layer layer(const V3Settings& s, const TensorScope& top, int number, const Rotary& rotary) {
     const TensorScope t = top.layer("model.layers.", number);
     Layer layer{.attention_norm = norm(s, t, "input_layernorm"),
                 .attention = attention(s, t.under("self_attn."), number, rotary),
@@ -173,7 +173,7 @@ class DeepseekV3 final : public Model {
     return layer;
   }
 
-  void declare_draft_layer(const Settings& s, const TensorScope& top, const Rotary& rotary) {
+  void declare_draft_layer(const V3Settings& s, const TensorScope& top, const Rotary& rotary) {
     tensors_.first_draft_entry = tensors_.entries.size();
     drafting_.kept_width = s.width;
     const TensorScope t = top.layer("model.layers.", s.layers);
@@ -187,7 +187,7 @@ class DeepseekV3 final : public Model {
               .final_norm = norm(s, t, "shared_head.norm")};
   }
 
-  LatentAttention attention(const Settings& s, const TensorScope& t, int layer,
+  LatentAttention attention(const V3Settings& s, const TensorScope& t, int layer,
                             const Rotary& rotary) {
     const Log rows = state_.log(stored_as(s.latent.row_format()));
     LatentAttention attention = s.latent.declare(t, rows, rotary);
@@ -196,7 +196,7 @@ class DeepseekV3 final : public Model {
     return attention;
   }
 
-  TokenIndexer indexer(const Settings& s, const TensorScope& t, int layer, Rotary rotary) {
+  TokenIndexer indexer(const V3Settings& s, const TensorScope& t, int layer, Rotary rotary) {
     const int64_t heads = s.c.integer("index_n_heads", 1, kMaxHeads);
     const int64_t key_width =
         s.c.integer("index_head_dim", s.latent.shared_width, Config::kMaxSize);
@@ -218,11 +218,11 @@ class DeepseekV3 final : public Model {
             .rotary = rotary};
   }
 
-  static FeedForward feed_forward(const Settings& s, const TensorScope& t, int64_t hidden) {
+  static FeedForward feed_forward(const V3Settings& s, const TensorScope& t, int64_t hidden) {
     return declare_feed_forward(t.released_as(s.large), s.width, hidden);
   }
 
-  static MixtureOfExperts experts(const Settings& s, const TensorScope& t, int layer) {
+  static MixtureOfExperts experts(const V3Settings& s, const TensorScope& t, int layer) {
     const int64_t hidden = s.c.size("moe_intermediate_size");
     const Router router =
         declare_grouped_router(s.c, t, "n_routed_experts", "gate.e_score_correction_bias");
@@ -248,7 +248,7 @@ class DeepseekV3 final : public Model {
 }  // namespace
 
 std::unique_ptr<Model> make_deepseek_v3(const Config& config, Precision precision, Drafts drafts) {
-  return std::make_unique<DeepseekV3>(Settings(config), precision, drafts);
+  return std::make_unique<DeepseekV3>(V3Settings(config), precision, drafts);
 }
 
 }  // namespace longskim

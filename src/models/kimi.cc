@@ -19,8 +19,8 @@ bool lists_layer(const Config& section, const char* key, int layer) {
   return std::ranges::count(section.integers(key, 1, Model::kMaxLayers), layer + 1) > 0;
 }
 
-struct Settings {
-  explicit Settings(const Config& top) : c(text_config(top)), wrapped(top.has("text_config")) {
+struct KimiSettings {
+  explicit KimiSettings(const Config& top) : c(text_config(top)), wrapped(top.has("text_config")) {
     c.require("hidden_act", {R"("silu")", R"("situ")"});
     c.require("moe_router_activation_func", {R"("sigmoid")"});
     for (const char* key : {"num_expert_group", "topk_group", "moe_layer_freq"})
@@ -70,7 +70,7 @@ struct Settings {
 
 class Kimi final : public Model {
  public:
-  Kimi(const Settings& s, Precision precision) : Model(precision), block_size_(s.block_size) {
+  Kimi(const KimiSettings& s, Precision precision) : Model(precision), block_size_(s.block_size) {
     vocabulary_ = s.c.size("vocab_size");
     const char* limit =
         s.c.has("model_max_length") ? "model_max_length" : "max_position_embeddings";
@@ -141,12 +141,12 @@ class Kimi final : public Model {
     std::optional<MixtureOfExperts> experts;
   };
 
-  static BlockMixer mixer(const Settings& s, const TensorScope& t) {
+  static BlockMixer mixer(const KimiSettings& s, const TensorScope& t) {
     if (s.block_size == 0) return {};
     return {.norm = {t.gains("norm", s.width), s.eps}, .score = t.matrix("proj", 1, s.width)};
   }
 
-  DeltaAttention delta_attention(const Settings& s, const TensorScope& t) {
+  DeltaAttention delta_attention(const KimiSettings& s, const TensorScope& t) {
     const int64_t heads = s.linear.integer("num_heads", 1, kMaxHeads);
     const int64_t head_width = s.linear.size("head_dim");
     const DeltaSettings delta{
@@ -165,7 +165,7 @@ class Kimi final : public Model {
     return delta.declare(t, state_);
   }
 
-  LatentAttention latent_attention(const Settings& s, const TensorScope& t, int layer) {
+  LatentAttention latent_attention(const KimiSettings& s, const TensorScope& t, int layer) {
     LatentAttention attention = s.latent.declare(t, state_.log(stored_as(s.latent.row_format())));
     if (s.c.flag("mla_use_output_gate")) {
       attention.gate = t.matrix("g_proj", attention.output.cols, s.width);
@@ -176,7 +176,7 @@ class Kimi final : public Model {
     return attention;
   }
 
-  TokenIndexer indexer(const Settings& s, const TensorScope& t, int layer) {
+  TokenIndexer indexer(const KimiSettings& s, const TensorScope& t, int layer) {
     const int64_t heads = s.sparse->integer("index_num_heads", 1, kMaxHeads);
     const int64_t key_width = s.sparse->size("index_head_dim");
     return {.indexer = {.layer = layer,
@@ -190,7 +190,7 @@ class Kimi final : public Model {
             .eps = s.eps};
   }
 
-  static MixtureOfExperts experts(const Settings& s, const TensorScope& t, int layer) {
+  static MixtureOfExperts experts(const KimiSettings& s, const TensorScope& t, int layer) {
     const int64_t count = s.c.integer("num_experts", 1, kMaxExperts);
     const int64_t chosen = s.c.integer("num_experts_per_token", 1, count);
     const int64_t hidden = s.c.size("moe_intermediate_size");
@@ -233,7 +233,7 @@ class Kimi final : public Model {
 }  // namespace
 
 std::unique_ptr<Model> make_kimi(const Config& config, Precision precision, Drafts /*none*/) {
-  return std::make_unique<Kimi>(Settings(config), precision);
+  return std::make_unique<Kimi>(KimiSettings(config), precision);
 }
 
 }  // namespace longskim

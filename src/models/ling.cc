@@ -36,8 +36,8 @@ void refuse_other_variants(const Config& c) {
   c.require("gated_attention_proj_granularity_type", {R"("head_wise")", R"("element_wise")"});
 }
 
-struct Settings {
-  explicit Settings(Config config) : c(std::move(config)) {
+struct LingSettings {
+  explicit LingSettings(Config config) : c(std::move(config)) {
     latent.output_stem = "dense";
     if (delta.decay_lower_bound >= 0 && (c.has("kda_lower_bound") || c.flag("kda_safe_gate"))) {
       c.refuse("kda_lower_bound", "a number below 0");
@@ -88,7 +88,7 @@ struct Settings {
 
 class Ling final : public Model {
  public:
-  Ling(const Settings& s, Precision precision) : Model(precision) {
+  Ling(const LingSettings& s, Precision precision) : Model(precision) {
     vocabulary_ = s.c.size("vocab_size");
     context_limit_ = s.c.integer("max_position_embeddings", 1, kMaxContext);
     const TensorScope top(tensors_);
@@ -150,7 +150,8 @@ class Ling final : public Model {
     std::optional<MixtureOfExperts> experts;
   };
 
-  LatentAttention latent_attention(const Settings& s, const TensorScope& t, const Rotary& rotary) {
+  LatentAttention latent_attention(const LingSettings& s, const TensorScope& t,
+                                   const Rotary& rotary) {
     const Log rows = state_.log(stored_as(s.latent.row_format()));
     LatentAttention attention = s.latent.declare(t, rows, rotary);
     const std::string gate = s.c.text("gated_attention_proj_granularity_type", "");
@@ -159,7 +160,7 @@ class Ling final : public Model {
     return attention;
   }
 
-  static MixtureOfExperts experts(const Settings& s, const TensorScope& t, int layer) {
+  static MixtureOfExperts experts(const LingSettings& s, const TensorScope& t, int layer) {
     Router router = declare_grouped_router(s.c, t, "num_experts", "gate.expert_bias");
     router.normalize = router.experts_per_token > 1;
     MixtureOfExperts experts{
@@ -186,7 +187,7 @@ class Ling final : public Model {
 
 std::unique_ptr<Model> make_ling(const Config& config, Precision precision, Drafts /*none*/) {
   refuse_other_variants(config);
-  return std::make_unique<Ling>(Settings(config), precision);
+  return std::make_unique<Ling>(LingSettings(config), precision);
 }
 
 }  // namespace longskim

@@ -10,8 +10,8 @@
 namespace longskim {
 namespace {
 
-struct Settings {
-  explicit Settings(const Config& config) : c(config) {
+struct LlamaSettings {
+  explicit LlamaSettings(const Config& config) : c(config) {
     c.require("hidden_act", {R"("silu")"});
     c.require("attention_bias", {"false"});
     c.require("mlp_bias", {"false"});
@@ -50,7 +50,7 @@ struct Settings {
 
 class Llama final : public Model {
  public:
-  Llama(const Settings& s, Precision precision, bool head_norms) : Model(precision) {
+  Llama(const LlamaSettings& s, Precision precision, bool head_norms) : Model(precision) {
     vocabulary_ = s.c.size("vocab_size");
     context_limit_ = s.c.integer("max_position_embeddings", 1, kMaxContext);
     const TensorScope top(tensors_, "", s.half ? Release::kF16 : Release::kBf16);
@@ -96,7 +96,7 @@ class Llama final : public Model {
     FeedForward feed_forward;
   };
 
-  GroupedAttention attention(const Settings& s, const TensorScope& t, bool head_norms) {
+  GroupedAttention attention(const LlamaSettings& s, const TensorScope& t, bool head_norms) {
     const auto head_norm = [&](const char* stem) {
       return head_norms ? RmsNorm{t.gains(stem, s.head_width), s.eps} : RmsNorm{};
     };
@@ -122,11 +122,11 @@ class Llama final : public Model {
 }  // namespace
 
 std::unique_ptr<Model> make_llama(const Config& config, Precision precision, Drafts /*none*/) {
-  return std::make_unique<Llama>(Settings(config), precision, /*head_norms=*/false);
+  return std::make_unique<Llama>(LlamaSettings(config), precision, /*head_norms=*/false);
 }
 
 std::unique_ptr<Model> make_qwen3(const Config& config, Precision precision, Drafts /*none*/) {
-  return std::make_unique<Llama>(Settings(config), precision, /*head_norms=*/true);
+  return std::make_unique<Llama>(LlamaSettings(config), precision, /*head_norms=*/true);
 }
 
 }  // namespace longskim

@@ -60,6 +60,7 @@ class PatientStream {
   // Closing with bytes unread would reset the connection, and lose the reply.
   void linger() {
     error_code error;
+    // NOLINTNEXTLINE(bugprone-unused-return-value): it returns `error` too
     socket_.shutdown(Tcp::socket::shutdown_send, error);
     std::array<char, 1 << 16> unread;
     for (uint64_t bytes = 0;

@@ -47,6 +47,7 @@ struct Selection {
     const Address pages = rig.pages(log, std::ssize(keys) / width());
     rig.fill(log, pages, keys);
     std::vector<ChunkInfo> infos;
+    infos.reserve(chunks.size());
     for (const Rows& chunk : chunks) {
       infos.push_back({.rows = chunk.count,
                        .position = chunk.position,

@@ -11,7 +11,7 @@ namespace {
 constexpr int64_t kMostQuestions = 100'000;
 
 template <class T>
-std::vector<T> or_else(const std::vector<T>& given, std::vector<T> fallback) {
+std::vector<T> or_else(const std::vector<T>& given, const std::vector<T>& fallback) {
   return given.empty() ? fallback : given;
 }
 

@@ -51,6 +51,7 @@ add_emulated_test(ModelsInDepth emulated 0,1 cuda_models_test --gtest_filter=-${
 
 if(CMAKE_CXX_FLAGS MATCHES -fsanitize=address)
   set(victim ${PROJECT_SOURCE_DIR}/src/kernels/cuda/delta_rule/stepwise.cu)
+  set_source_files_properties(${victim} PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
   set(script ${CMAKE_CURRENT_SOURCE_DIR}/checks/plant.cmake)
   add_custom_command(OUTPUT planted.cc DEPENDS ${victim} ${script} COMMAND ${CMAKE_COMMAND}
                      -DSOURCE=${victim} -DTARGET=planted.cc -P ${script})

@@ -152,9 +152,8 @@ void expect_reference_experts(const KernelSet& kernels, const Format& format, co
     const Tensor out = plain.blank(1, shape.rows);
     plain.run(ops::Matmul{plain.matrix(expert.stored()), plain.tensor(input, shape.cols), out});
     const double allowed = slack(input, format, kernels.precision == Precision::kFast);
-    std::vector<double> bounds;
-    for (int64_t row = 0; row < shape.rows; ++row)
-      bounds.push_back(allowed * expert.row_length(row));
+    std::vector<double> bounds(shape.rows);
+    for (int64_t row = 0; row < shape.rows; ++row) bounds[row] = allowed * expert.row_length(row);
     ASSERT_TRUE(is_within(rows_of(found, shape.rows, choice, 1), plain.read(out), bounds))
         << "choice " << choice;
   }

@@ -7,7 +7,7 @@
 namespace longskim::cuda::attend {
 namespace {
 
-struct Merge {
+struct MergeSplits {
   static constexpr int kWarps = 8;
   static constexpr int kThreads = kWarps * kWarp;
   static constexpr int kColumns = 4 * kWarp;
@@ -83,9 +83,9 @@ struct Merge {
 void merge_splits(const Work& work, Context& context) {
   const ops::Attend& op = work.op;
   launch(context,
-         Merge{work.split_results, work.split_log_totals, op.out, Divisor(op.heads),
-               work.splits.value(), work.value_width, work.split_pitch()},
-         op.out.rows * op.heads, ceil_div(work.value_width, Merge::kColumns));
+         MergeSplits{work.split_results, work.split_log_totals, op.out, Divisor(op.heads),
+                     work.splits.value(), work.value_width, work.split_pitch()},
+         op.out.rows * op.heads, ceil_div(work.value_width, MergeSplits::kColumns));
 }
 
 }  // namespace longskim::cuda::attend

@@ -8,7 +8,7 @@
 namespace longskim::cuda {
 namespace {
 
-struct Merge {
+struct MergeCandidates {
   static constexpr int kThreads = 512;
   static constexpr int kBlocksPerSm = 2;
   static constexpr int kSharedKeys = 4096;
@@ -133,9 +133,9 @@ struct Merge {
 
 void merge_candidates(const Candidates& candidates, const Tensor& out, Context& context) {
   int32_t* bucketed = nullptr;
-  if (out.cols > Merge::kSharedKeys)
+  if (out.cols > MergeCandidates::kSharedKeys)
     bucketed = context.workspace.take<int32_t>(out.rows * out.cols);
-  launch(context, Merge{candidates, out, bucketed}, out.rows, candidates.parts);
+  launch(context, MergeCandidates{candidates, out, bucketed}, out.rows, candidates.parts);
 }
 
 }  // namespace longskim::cuda

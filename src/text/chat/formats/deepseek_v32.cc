@@ -6,6 +6,7 @@
 
 namespace longskim {
 namespace {
+namespace deepseek_v32 {
 
 constexpr std::string_view kModel = "DeepSeek V3.2";
 
@@ -107,8 +108,10 @@ bool fits(const ChatClues& clues) {
          (clues.chat_template.empty() || clues.template_has("DSML"));
 }
 
+}  // namespace deepseek_v32
 }  // namespace
 
-const ChatFamily kDeepSeekV32Chat = {"deepseek-v3.2", fits, make_format<DeepSeekV32Format>};
+const ChatFamily kDeepSeekV32Chat = {"deepseek-v3.2", deepseek_v32::fits,
+                                     make_format<deepseek_v32::DeepSeekV32Format>};
 
 }  // namespace longskim

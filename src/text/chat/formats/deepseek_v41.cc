@@ -8,6 +8,7 @@
 
 namespace longskim {
 namespace {
+namespace deepseek_v41 {
 
 constexpr std::string_view kSystem = "<｜System｜>";
 
@@ -52,8 +53,10 @@ class DeepSeekV41Format : public DeepSeekV4Turns {
 
 bool fits(const ChatClues& clues) { return clues.model_type == "deepseek_v41"; }
 
+}  // namespace deepseek_v41
 }  // namespace
 
-const ChatFamily kDeepSeekV41Chat = {"deepseek-v4.1", fits, make_format<DeepSeekV41Format>};
+const ChatFamily kDeepSeekV41Chat = {"deepseek-v4.1", deepseek_v41::fits,
+                                     make_format<deepseek_v41::DeepSeekV41Format>};
 
 }  // namespace longskim

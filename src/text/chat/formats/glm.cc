@@ -7,6 +7,7 @@
 
 namespace longskim {
 namespace {
+namespace glm {
 
 constexpr std::string_view kModel = "GLM 5.2";
 constexpr std::string_view kSystem = "<|system|>";
@@ -121,8 +122,9 @@ bool fits(const ChatClues& clues) {
          (clues.chat_template.empty() || clues.template_has("Reasoning Effort"));
 }
 
+}  // namespace glm
 }  // namespace
 
-const ChatFamily kGlm52Chat = {"glm-5.2", fits, make_format<GlmFormat>};
+const ChatFamily kGlm52Chat = {"glm-5.2", glm::fits, make_format<glm::GlmFormat>};
 
 }  // namespace longskim

@@ -9,6 +9,7 @@
 
 namespace longskim {
 namespace {
+namespace kimi_k3 {
 
 constexpr std::string_view kOpen = "<|open|>";
 constexpr std::string_view kClose = "<|close|>";
@@ -260,8 +261,9 @@ bool fits(const ChatClues& clues) {
   return clues.model_type == "kimi_k3" || clues.model_type == "kimi_k31";
 }
 
+}  // namespace kimi_k3
 }  // namespace
 
-const ChatFamily kKimiK3Chat = {"kimi-k3", fits, make_format<KimiK3Format>};
+const ChatFamily kKimiK3Chat = {"kimi-k3", kimi_k3::fits, make_format<kimi_k3::KimiK3Format>};
 
 }  // namespace longskim

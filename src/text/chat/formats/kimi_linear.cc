@@ -5,6 +5,7 @@
 
 namespace longskim {
 namespace {
+namespace kimi_linear {
 
 class KimiLinearFormat : public ChatFormat {
  public:
@@ -28,8 +29,10 @@ class KimiLinearFormat : public ChatFormat {
 
 bool fits(const ChatClues& clues) { return clues.model_type == "kimi_linear"; }
 
+}  // namespace kimi_linear
 }  // namespace
 
-const ChatFamily kKimiLinearChat = {"kimi-linear", fits, make_format<KimiLinearFormat>};
+const ChatFamily kKimiLinearChat = {"kimi-linear", kimi_linear::fits,
+                                    make_format<kimi_linear::KimiLinearFormat>};
 
 }  // namespace longskim

@@ -6,6 +6,7 @@
 
 namespace longskim {
 namespace {
+namespace ling {
 
 constexpr std::string_view kModel = "Ling 3.0";
 constexpr std::string_view kTurnEnd = "<|role_end|>";
@@ -146,8 +147,9 @@ bool fits(const ChatClues& clues) {
   return clues.config.is_absent_or("architectures", R"(["BailingMoeV3ForCausalLM"])");
 }
 
+}  // namespace ling
 }  // namespace
 
-const ChatFamily kLing3Chat = {"ling-3.0", fits, make_format<LingFormat>};
+const ChatFamily kLing3Chat = {"ling-3.0", ling::fits, make_format<ling::LingFormat>};
 
 }  // namespace longskim

@@ -7,6 +7,7 @@
 
 namespace longskim {
 namespace {
+namespace qwen3 {
 
 constexpr std::string_view kModel = "Qwen3";
 constexpr std::string_view kCallStart = "<tool_call>";
@@ -125,8 +126,9 @@ bool fits(const ChatClues& clues) {
          (clues.chat_template.empty() || clues.template_has("enable_thinking"));
 }
 
+}  // namespace qwen3
 }  // namespace
 
-const ChatFamily kQwen3Chat = {"qwen3", fits, make_format<Qwen3Format>};
+const ChatFamily kQwen3Chat = {"qwen3", qwen3::fits, make_format<qwen3::Qwen3Format>};
 
 }  // namespace longskim

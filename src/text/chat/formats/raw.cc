@@ -7,6 +7,7 @@
 
 namespace longskim {
 namespace {
+namespace raw {
 
 class RawFormat : public ChatFormat {
  public:
@@ -37,8 +38,9 @@ class RawFormat : public ChatFormat {
 // A chat model that is given raw text answers badly and shows no error, so this is never a guess.
 bool fits(const ChatClues&) { return false; }
 
+}  // namespace raw
 }  // namespace
 
-const ChatFamily kRawChat = {"raw", fits, make_format<RawFormat>};
+const ChatFamily kRawChat = {"raw", raw::fits, make_format<raw::RawFormat>};
 
 }  // namespace longskim

@@ -6,6 +6,7 @@
 
 namespace longskim {
 namespace {
+namespace smollm2 {
 
 // Hugging Face's words, which the model was trained to see.
 constexpr std::string_view kDefaultSystemPrompt =
@@ -85,13 +86,14 @@ bool fits(const ChatClues& clues) {
   return clues.model_type == "llama" && clues.template_has(kDefaultSystemPrompt);
 }
 
+}  // namespace smollm2
 }  // namespace
 
-const ChatFamily kSmolLm2Chat = {"smollm2", fits, make_format<SmolLm2Format>};
+const ChatFamily kSmolLm2Chat = {"smollm2", smollm2::fits, make_format<smollm2::SmolLm2Format>};
 
 std::string smollm2_chat_template() {
   return "{% if messages[0].role != 'system' %}<|im_start|>system\n" +
-         std::string(kDefaultSystemPrompt) +
+         std::string(smollm2::kDefaultSystemPrompt) +
          "<|im_end|>\n{% endif %}"
          "{% for m in messages %}<|im_start|>{{ m.role }}\n{{ m.content }}<|im_end|>\n{% endfor %}"
          "{% if add_generation_prompt %}<|im_start|>assistant\n{% endif %}";
