@@ -20,31 +20,44 @@ std::vector<StoredMatrix> weights_to_run(const Model& model, const EngineOptions
   return options.in_int8 ? described_in_int8(model, released) : released;
 }
 
+struct Candidate {
+  const NamedConfig& named;
+  std::unique_ptr<Model> model;
+  EngineOptions options;  // with a context
+};
+
 // In a comparison, a model with a lower limit than --context is planned at that limit.
-EngineOptions within_limit(EngineOptions options, const Model& model, bool is_compared) {
-  const int64_t limit = model.context_limit();
-  if (!options.context || (is_compared && options.context > limit)) options.context = limit;
-  return options;
+std::vector<Candidate> with_contexts(std::span<const NamedConfig> models,
+                                     const EngineOptions& asked) {
+  std::vector<Candidate> candidates;
+  for (const NamedConfig& named : models) {
+    Candidate candidate{named, model_to_run(named.config, asked), asked};
+    const int64_t limit = candidate.model->context_limit();
+    if (!asked.context || (models.size() > 1 && asked.context > limit)) {
+      candidate.options.context = limit;
+    }
+    candidates.push_back(std::move(candidate));
+  }
+  return candidates;
 }
 
-MachineProfile machine_for(std::span<const NamedConfig> models, const PlanOptions& options) {
+MachineProfile machine_for(std::span<const Candidate> candidates, const PlanOptions& options) {
   if (options.machine) {
     MachineProfile machine = *options.machine;
     if (machine.precision != options.engine.precision) machine.kernels.clear();
     return machine;
   }
   std::set<std::string_view> kernels;
-  for (const NamedConfig& named : models) {
-    const auto model = model_to_run(named.config, options.engine);
-    // A refusal need not wait for the timing.
-    settled(within_limit(options.engine, *model, models.size() > 1), *model, named.name);
-    kernels.merge(kernels_of(*model, weights_to_run(*model, options.engine)));
+  for (const auto& [named, model, engine] : candidates) {
+    settled(engine, *model, named.name);  // a refusal need not wait for the timing
+    kernels.merge(kernels_of(*model, weights_to_run(*model, engine)));
   }
   return measure_this_machine(options.engine, kernels);
 }
 
-Plan make_plan(const NamedConfig& named, const PlanOptions& options, const MachineProfile& machine,
-               bool is_compared) {
+Plan make_plan(const Candidate& candidate, const PlanOptions& options,
+               const MachineProfile& machine) {
+  const auto& [named, model, asked] = candidate;
   Plan plan{.model = named.name,
             .machine = machine.name,
             .rates_are_measured = !machine.kernels.empty(),
@@ -52,8 +65,7 @@ Plan make_plan(const NamedConfig& named, const PlanOptions& options, const Machi
             .reasoning_tokens = options.reasoning_tokens,
             .weights = weights_by_kind(
                 *make_model(named.config, options.engine.precision, Drafts::kWith), named.config)};
-  const auto model = model_to_run(named.config, options.engine);
-  EngineOptions engine = within_limit(options.engine, *model, is_compared);
+  EngineOptions engine = asked;
   if (!engine.memory) engine.memory = default_budget(machine.memory);
   if (!engine.threads) engine.threads = machine.threads;
   plan.context = *engine.context;
@@ -97,10 +109,12 @@ std::vector<Plan> make_plans(std::span<const NamedConfig> models, const PlanOpti
       (!options.machine || options.machine->gpu_memory.empty())) {
     throw BadInput(R"(--device cuda: expected a --machine file that describes the "gpu")");
   }
-  const MachineProfile machine = machine_for(models, options);
+  const std::vector<Candidate> candidates = with_contexts(models, options.engine);
+  const MachineProfile machine = machine_for(candidates, options);
   std::vector<Plan> plans;
-  for (const NamedConfig& named : models)
-    plans.push_back(make_plan(named, options, machine, models.size() > 1));
+  plans.reserve(candidates.size());
+  for (const Candidate& candidate : candidates)
+    plans.push_back(make_plan(candidate, options, machine));
   return plans;
 }
 
