@@ -66,12 +66,14 @@ class Download {
 
   std::string run() {
     const Files files = choose_files();
-    const Files missing = without_cached(files);
+    Files missing = without_cached(files);
     if (!missing.empty()) {
       const int64_t bytes = total_size(missing) - partial_size(missing);
       announce(files, missing, bytes);
       if (options_.before_weights && std::ranges::any_of(missing, is_weights)) {
-        fetch({files.front()});
+        const RemoteFile& config = files.front();
+        const auto is_config = [&](const RemoteFile& file) { return file.path == config.path; };
+        if (std::erase_if(missing, is_config) > 0) fetch({config});
         options_.before_weights(cache_.snapshot(commit()));
       }
       require_free_space(cache_.blob(""), bytes);
