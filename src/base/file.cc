@@ -49,7 +49,13 @@ void File::write_at(int64_t offset, std::string_view bytes) const {
   }
 }
 
-bool File::bypass_cache() const { return platform::bypass_cache(descriptor_); }
+void File::bypass_cache() { drops_pages_read_ = !platform::bypass_cache(descriptor_); }
+
+int64_t File::try_read_at(int64_t offset, std::span<std::byte> target) const {
+  const ssize_t count = pread(descriptor_, target.data(), target.size(), offset);
+  if (drops_pages_read_ && count > 0) platform::drop_cached_pages(descriptor_, offset, count);
+  return count;
+}
 
 void File::read_in_blocks(const std::function<void(std::string_view)>& consume) const {
   constexpr int64_t kBlockBytes = 4 << 20;
@@ -67,7 +73,7 @@ void File::read_in_blocks(const std::function<void(std::string_view)>& consume) 
     const auto block = std::make_unique_for_overwrite<Block>();
     prefer_huge_pages(block.get(), kBlockBytes);
     for (int64_t offset = first * kBlockBytes; offset < end; offset += readers * kBlockBytes) {
-      const ssize_t count = pread(descriptor_, block->bytes.data(), kBlockBytes, offset);
+      const int64_t count = try_read_at(offset, as_writable_bytes(std::span(block->bytes)));
       if (count < 0) fail("read");
       if (count != std::min(kBlockBytes, end - offset)) {
         throw BadInput("{} changed while it was read. Try again.", path_.string());
@@ -108,9 +114,9 @@ std::span<const std::byte> read_directly(const std::filesystem::path& path,
                                          std::span<std::byte> room) {
   constexpr size_t kBlock = kDirectReadSlack / 2;
   room = room.subspan(-reinterpret_cast<uintptr_t>(room.data()) % kBlock);
-  const File file(path, O_RDONLY);
+  File file(path, O_RDONLY);
   file.bypass_cache();
-  const ssize_t count = pread(file.descriptor(), room.data(), room.size() / kBlock * kBlock, 0);
+  const int64_t count = file.try_read_at(0, room.first(room.size() / kBlock * kBlock));
   if (count < 0) file.fail("read");
   return room.first(count);
 }

@@ -25,9 +25,12 @@ class File {
   int64_t size() const;
   void write_at(int64_t offset, std::string_view bytes) const;
 
-  // From here on, reads go past the system's cache. That is faster than filling it, and pushes no
-  // weights out. They must be in whole, aligned pages. False if the file system does not allow it.
-  bool bypass_cache() const;
+  // From here on, reads leave nothing in the system's cache, so they push no weights out. They go
+  // past it, which is faster, where the file system allows. They must be in whole, aligned pages.
+  void bypass_cache();
+
+  // As pread(2): the count of bytes, or -1 with errno set.
+  int64_t try_read_at(int64_t offset, std::span<std::byte> target) const;
 
   // Gives `consume` the whole file in order. Several threads read ahead, and call it in turn.
   void read_in_blocks(const std::function<void(std::string_view)>& consume) const;
@@ -42,6 +45,7 @@ class File {
  private:
   std::filesystem::path path_;
   int descriptor_;
+  bool drops_pages_read_ = false;
 };
 
 // Reads to the end, so pipes work too. A file past `max_bytes` is refused.

@@ -13,11 +13,9 @@
 namespace longskim {
 
 WatchedFile::WatchedFile(const std::filesystem::path& path)
-    : mapping_(path),
-      guard_(bytes()),
-      file_(path, O_RDONLY),
-      written_at_(time_of_last_write()),
-      is_direct_(file_.bypass_cache()) {}
+    : mapping_(path), guard_(bytes()), file_(path, O_RDONLY), written_at_(time_of_last_write()) {
+  file_.bypass_cache();
+}
 
 int64_t WatchedFile::time_of_last_write() const {
   struct stat status {};
@@ -47,8 +45,7 @@ void WatchedFile::check() const {
 void WatchedFile::read(int64_t offset, std::span<std::byte> target) const {
   const int64_t wanted = std::min(std::ssize(target), std::ssize(bytes()) - offset);
   for (int64_t done = 0; done < wanted;) {
-    const ssize_t count =
-        pread(file_.descriptor(), target.data() + done, target.size() - done, offset + done);
+    const int64_t count = file_.try_read_at(offset + done, target.subspan(done));
     const int cause = count < 0 ? errno : EIO;
     if (count > 0) {
       done += count;
@@ -58,7 +55,6 @@ void WatchedFile::read(int64_t offset, std::span<std::byte> target) const {
                         std::generic_category().message(cause));
     }
   }
-  if (!is_direct_) platform::drop_cached_pages(file_.descriptor(), offset, std::ssize(target));
 }
 
 void WatchedFile::expect_scattered_reads(std::span<const std::byte> part) {

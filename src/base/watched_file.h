@@ -43,9 +43,8 @@ class WatchedFile {
 
   const MappedFile mapping_;
   const MappingGuard guard_;
-  const File file_;
+  File file_;
   const int64_t written_at_;
-  const bool is_direct_;
   mutable std::atomic<bool> has_changed_{false};
 };
 

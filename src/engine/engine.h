@@ -26,7 +26,6 @@ class Engine {
   Backend& backend() { return installation_->backend(); }
   const Route& route() const { return installation_->route; }
   Budget& budget() { return budget_; }
-  const Budget& budget() const { return budget_; }
   Runner& runner() { return *runner_; }
   int64_t context() const { return installation_->context; }
   int64_t sequences() const { return options_.sequences; }
@@ -37,6 +36,9 @@ class Engine {
 
   // Whether logits are the same however tokens are batched.
   bool keeps_same_bits() const { return installation_->keeps_same_bits; }
+
+  // False if some are streamed, converted, on a GPU or on another machine, or stay on the disk.
+  bool maps_every_weight() const { return installation_->maps_every_weight; }
 
   // The devices in use, and what is kept where.
   const std::string& description() const { return installation_->description; }

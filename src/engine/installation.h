@@ -33,6 +33,7 @@ struct Installation {
   std::string context_bound;  // the memory that holds no longer a context, and its flag
   std::string description;
   bool keeps_same_bits = true;
+  bool maps_every_weight = false;
   Budget::Claim mapped_weights;  // those that are read where they lie
 };
 

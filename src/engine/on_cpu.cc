@@ -64,8 +64,11 @@ class OnCpu final : public Installation {
       front_ = &logs_.emplace(*front_, order.options.latents_folder, *plan.file, order.budget);
       description += ", with the latents on disk";
     }
+    maps_every_weight = !plan.streaming && !order.options.in_int8;
     for (size_t id = 0; const StoredMatrix& stored : order.weights.stored()) {
-      if (order.model.tensors().entries[id++].stays_on_host) expect_scattered_reads(stored);
+      if (!order.model.tensors().entries[id++].stays_on_host) continue;
+      expect_scattered_reads(stored);
+      maps_every_weight = false;
     }
     mapped_weights = order.budget.claim(order.weights.mapped_bytes(), "weights");
     order.weights.make_int8_copies(order.checkpoint, static_cast<int>(*order.options.threads));

@@ -17,7 +17,7 @@ TEST(File, GivesEveryByteInBlocksThroughTheCacheOrPastIt) {
     for (size_t i = 0; i < size; ++i) written[i] = static_cast<char>(i % 251);
     write_file(folder / "file", written);
     for (const bool past_the_cache : {false, true}) {
-      const File file(folder / "file", O_RDONLY);
+      File file(folder / "file", O_RDONLY);
       if (past_the_cache) file.bypass_cache();
       std::string found;
       file.read_in_blocks([&](std::string_view bytes) { found += bytes; });

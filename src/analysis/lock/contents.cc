@@ -32,7 +32,7 @@ Contents hashed(const fs::path& folder, std::vector<hub::RemoteFile> files) {
   }
   SharedProgress progress(true, "Hashing", ProgressBar::Unit::kBytes, bytes, 0);
   run_together(unhashed.size(), usable_cores() + 1, [&](size_t i, const std::stop_token& stop) {
-    const File file(folder / unhashed[i]->path, O_RDONLY);
+    File file(folder / unhashed[i]->path, O_RDONLY);
     file.bypass_cache();
     unhashed[i]->hash = hub::hash_file(file, /*like=*/"", [&](int64_t read) {
       if (interrupt_requested() || stop.stop_requested()) throw Interrupted();

@@ -92,7 +92,7 @@ void write_machine_profile(const std::filesystem::path& path, const MachineProfi
                       {{"bytes_per_s", std::round(machine.cpu.bytes)},
                        {"float_ops_per_s", std::round(machine.cpu.float_operations)},
                        {"int8_ops_per_s", std::round(machine.cpu.int8_operations)}}},
-                     {"precision", machine.precision == Precision::kFast ? "fast" : "exact"},
+                     {"precision", precision_name(machine.precision)},
                      {"kernels", kernels}};
   write_file(path, file.dump(2) + "\n");
 }

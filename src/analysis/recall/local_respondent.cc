@@ -65,7 +65,7 @@ class LocalRespondent final : public Respondent {
         {"model", model_.name},
         {"fingerprint", fingerprint_of(engine_)},
         {"quantize", engine_.is_in_int8() ? "int8" : "none"},
-        {"precision", engine_.precision() == Precision::kFast ? "fast" : "exact"},
+        {"precision", precision_name(engine_.precision())},
         {"chat_format", value_or_null(model_.chat_format ? model_.chat_format
                                                          : recognize_chat_format(model_.folder))},
         {"temperature", options_.temperature}};

@@ -32,15 +32,6 @@ std::string stamp_of(const fs::path& shard) {
                      changed.tv_nsec);
 }
 
-// False if some weights are streamed, copied or on another machine. Their pages would then pass
-// --memory, and push out the weights in use.
-bool has_room_for_whole_files(const Engine& engine) {
-  int64_t bytes = 0;
-  for (const SafetensorsFile& file : engine.checkpoint().files())
-    bytes += std::ssize(file.contents().bytes());
-  return !engine.route().streamed && bytes <= engine.budget().used();
-}
-
 struct Shard {
   fs::path path;
   std::string stamp, hash;
@@ -75,9 +66,9 @@ std::string sketch_of_weights(const Checkpoint& checkpoint) {
 }
 
 std::string describe_state(const Engine& engine) {
-  std::string text = fmt::format("{} {} {}", Model::kStateVersion,
-                                 engine.precision() == Precision::kFast ? "fast" : "exact",
-                                 read_model_config(engine.checkpoint().folder()).dump());
+  std::string text =
+      fmt::format("{} {} {}", Model::kStateVersion, precision_name(engine.precision()),
+                  read_model_config(engine.checkpoint().folder()).dump());
   if (engine.is_in_int8()) text += " int8";
   for (const Log& log : engine.model().state().logs()) {
     text += fmt::format(" log {} {} {} {}", encoded_bytes(log.format), log.heads, log.stride,
@@ -90,7 +81,7 @@ std::string describe_state(const Engine& engine) {
 }
 
 std::string name_settings(const Engine& engine) {
-  return fmt::format("{}{}{}", engine.precision() == Precision::kFast ? "fast" : "exact",
+  return fmt::format("{}{}{}", precision_name(engine.precision()),
                      engine.is_in_int8() ? ", int8" : "",
                      engine.model().drafting() ? ", draft layers" : "");
 }
@@ -110,12 +101,13 @@ StateIdentity::StateIdentity(const Engine& engine, const fs::path& memory) {
     const std::string stamp = stamp_of(file.path());
     shards.push_back({file.path(), stamp, remembered(memory / stamp)});
   }
-  const bool may_cache = has_room_for_whole_files(engine);
+  // Other pages than those in use would pass --memory, and push those out.
+  const bool may_cache = engine.maps_every_weight();
   const auto find = [this, memory, shards, may_cache, settings = describe_state(engine)] {
     std::string text = settings;
     for (Shard shard : shards) {
       if (shard.hash.empty()) {
-        const File file(shard.path, O_RDONLY);
+        File file(shard.path, O_RDONLY);
         if (!may_cache) file.bypass_cache();
         shard.hash = hub::hash_file(file, /*like=*/"", [this](int64_t) {
           if (stopping_) throw Interrupted();
