@@ -11,6 +11,7 @@
 #include <cmath>
 #include <cstdio>
 #include <numeric>
+#include <thread>
 
 #include "analysis/synth.h"
 #include "base/machine.h"
@@ -90,6 +91,17 @@ double disk_rate(const fs::path& folder) {
     best = std::max(best, bytes / watch.seconds());
   }
   return best;
+}
+
+// Lower than disk_rate() where a host serves its virtual disk from the guest's processor time.
+double disk_rate_beside_busy_cores(const fs::path& folder) {
+  std::vector<std::jthread> spinners(usable_cores());
+  for (std::jthread& spinner : spinners) {
+    spinner = std::jthread([](const std::stop_token& stop) {
+      while (!stop.stop_requested()) std::this_thread::yield();
+    });
+  }
+  return disk_rate(folder);
 }
 
 struct ChoiceCounter final : ChoiceWatcher {
@@ -218,7 +230,8 @@ bool measure(const fs::path& folder, int64_t times_the_cap, const fs::path& grou
 
   decode(folder, INT64_MAX);  // brings in what the next needs
   const Outcome resident = decode(folder, INT64_MAX);
-  double streamed_seconds = 0, mapped_seconds = 0, bound_seconds = 0, rate = 0;
+  double streamed_seconds = 0, mapped_seconds = 0, bound_seconds = 0, reading_seconds = 0;
+  double rate = 0, busy_rate = 0;
   int64_t peak = 0;
   bool has_same_bits = true;
   DiskTraffic traffic;
@@ -228,6 +241,8 @@ bool measure(const fs::path& folder, int64_t times_the_cap, const fs::path& grou
     const double rate_now = disk_rate(folder);
     traffic = streamed.traffic;
     rate += rate_now / kRounds;
+    busy_rate += disk_rate_beside_busy_cores(folder) / kRounds;
+    reading_seconds += traffic.reading_seconds / kRounds;
     bound_seconds += traffic.missed_bytes / rate_now / kRounds;
     mapped_seconds += mapped.seconds / kRounds;
     streamed_seconds += streamed.seconds / kRounds;
@@ -235,8 +250,13 @@ bool measure(const fs::path& folder, int64_t times_the_cap, const fs::path& grou
     has_same_bits &= streamed.logits_hash == resident.logits_hash;
   }
 
-  fmt::print("{}, {} threads: {} under a cap of {}; disk {:.2f} GB/s\n", processor_name(),
-             usable_cores(), format_bytes(bytes), format_bytes(cap), rate / 1e9);
+  fmt::print("{}, {} threads: {} under a cap of {}\n", processor_name(), usable_cores(),
+             format_bytes(bytes), format_bytes(cap));
+  fmt::print(
+      "GB/s: disk {:.2f}, beside busy cores {:.2f}; the engine {:.2f}, reading {:.2f} of the "
+      "time\n",
+      rate / 1e9, busy_rate / 1e9, traffic.bytes_read / streamed_seconds / 1e9,
+      reading_seconds / streamed_seconds);
   fmt::print("hit rate {:.2f}; {:.2f} of misses foreseen; {:.2f} bytes read for each one missed\n",
              traffic.hit_rate(), 1.0 * traffic.foreseen / (traffic.uses - traffic.hits),
              1.0 * traffic.bytes_read / traffic.missed_bytes);

@@ -13,7 +13,8 @@ namespace longskim {
 DiskTraffic DiskTraffic::since(const DiskTraffic& earlier) const {
   return {{uses - earlier.uses, hits - earlier.hits, foreseen - earlier.foreseen,
            missed_bytes - earlier.missed_bytes, waited_seconds - earlier.waited_seconds},
-          bytes_read - earlier.bytes_read};
+          bytes_read - earlier.bytes_read,
+          reading_seconds - earlier.reading_seconds};
 }
 
 StreamedWeights::StreamedWeights(Backend& cpu, const Model& model, const Checkpoint& checkpoint,
@@ -131,7 +132,8 @@ StageTimes StreamedWeights::take_stage_times() {
 }
 
 DiskTraffic StreamedWeights::traffic() const {
-  return {experts_.traffic(), reader_.totals().bytes};
+  const DirectReader::Totals totals = reader_.totals();
+  return {experts_.traffic(), totals.bytes, totals.busy_seconds};
 }
 
 double StreamedWeights::disk_bytes_per_s() try {

@@ -12,6 +12,7 @@ namespace longskim {
 // Since the start.
 struct DiskTraffic : ExpertTraffic {
   int64_t bytes_read = 0;
+  double reading_seconds = 0;  // with a read under way
 
   DiskTraffic since(const DiskTraffic& earlier) const;
 };
