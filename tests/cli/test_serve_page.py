@@ -11,6 +11,7 @@ data.items.add(new File(["alpha"], "<b>notes</b>.txt"));
 data.items.add(new File([new Uint8Array([255, 0])], "photo.png"));
 document.dispatchEvent(new DragEvent("drop", {dataTransfer: data}));
 """
+LEAVES_UNASKED = 'return dispatchEvent(new Event("beforeunload", {cancelable: true}));'
 
 
 @pytest.fixture
@@ -40,7 +41,9 @@ def test_a_chat_with_a_dropped_file_shows_markup_as_text(browser, scripted):
     wait_until(lambda: shown("#model") == ["scripted"])
     browser.execute_script(DROP)
     wait_until(lambda: "photo.png was left out" in shown("#files")[0])
+    assert browser.execute_script(LEAVES_UNASKED)
     ask("What is in it?", 1)
+    assert not browser.execute_script(LEAVES_UNASKED)
     ask("And then?", 2)
     browser.find_element("css selector", "summary").click()
     assert shown(".answer") == [markup] * 2
