@@ -17,7 +17,9 @@ void expect_right_in_any_batch(const KernelSet& kernels, Random& random,
   };
   const Run runs[] = {{0, 6}, {110, 40}, {shape.tokens - 2, 2}};
   Attention attention(random, shape);
-  const double bound = attention.bound();
+  const bool rounds = kernels.name == "avx512-bf16" && kernels.precision == Precision::kFast &&
+                      shape.format.encoding != RowEncoding::kF32;
+  const double bound = rounds ? attention.bf16_bound() : attention.bound();
   Rig plain({"reference", kernels.precision}), one_thread(kernels), threads(kernels, 3);
   Attention expected = attention, shared_out = attention;
   expected.load(plain);

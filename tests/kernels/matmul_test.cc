@@ -129,7 +129,7 @@ TEST_P(Tuned, MatmulGivesARowTheSameBitsAmongAnyNumberOfOthers) {
 
 // A few tokens may take a kernel that scales the input and multiplies subnormal numbers.
 TEST_P(Tuned, Fp8HasTheSameBitsForHugeInputsAndWhereSubnormalsAreFlushed) {
-  constexpr int64_t kRows = 150, kFirstRow = 23, kOutputs = 120, kCols = 1632, kTokens = 16;
+  constexpr int64_t kRows = 150, kFirstRow = 23, kOutputs = 120, kCols = 2368, kTokens = 16;
   for (const int16_t side : {kFp8Block, kFineFp8Block}) {
     const RandomMatrix matrix({"FP8", Storage::kFp8, Storage::kE8m0, {side, side}}, kRows, kCols,
                               random_);
@@ -147,6 +147,28 @@ TEST_P(Tuned, Fp8HasTheSameBitsForHugeInputsAndWhereSubnormalsAreFlushed) {
       EXPECT_TRUE(has_same_bits(alone(), among_many));
       _MM_SET_DENORMALS_ZERO_MODE(_MM_DENORMALS_ZERO_OFF);
 #endif
+    }
+  }
+}
+
+TEST_P(Tuned, Fp8HasTheSameBitsWhereAnInputTimesItsScaleIsNoBf16) {
+  constexpr int64_t kRows = 4, kCols = 128, kTokens = 16;
+  Rig rig(GetParam());
+  struct Case {
+    uint8_t code, scale;
+    float input;
+  };
+  // The smallest weight beside an overflow, and the largest beside an underflow.
+  for (const auto& [code, scale, input] :
+       {Case{0x01, 127 + 70, 0x1p58F}, Case{0x01, 127 + 58, 0x1p70F},
+        Case{0x7E, 127 - 70, 0x1p-58F}, Case{0x7E, 127 - 58, 0x1p-70F}}) {
+    SCOPED_TRACE(fmt::format("an exponent of {}, an input of {}", scale, input));
+    const std::vector<uint8_t> codes(kRows * kCols, code);
+    const StoredMatrix matrix{Storage::kFp8, kRows, kCols, codes.data(), Storage::kE8m0, &scale};
+    const ops::Matmul op{rig.matrix(matrix)};
+    for (const int64_t tokens : {int64_t{1}, kTokens}) {
+      EXPECT_EQ(multiply(rig, op, Floats(tokens * kCols, input), kRows),
+                Floats(tokens * kRows, value_at(matrix, 0, 0) * input * kCols));
     }
   }
 }

@@ -104,16 +104,19 @@ class Attender {
 
   void take_in(Source source, int64_t tile_rows) {
     source_ = source;
+    const bool narrow = team_->context.precision == Precision::kFast &&
+                        format_of(op_.keys).encoding != RowEncoding::kF32;
+    kernels_ = narrow ? &team_->kernels.narrow_attention : &team_->kernels.float32_attention;
     tile_count_ = cut_into_tiles(op_.batch, tile_rows, tiles_);
     const int64_t tasks = tile_count_ * op_.keys.heads;
     for (int thread = 0; thread < team_->pool.size(); ++thread) *loaded_task_[thread] = -1;
-    if (tasks < partial_count_) return split_keys(tasks);
+    if (tasks < partial_count_ && team_->pool.size() > 1) return split_keys(tasks);
 
     team_->pool.for_each(tasks, [&](int64_t item, int thread) {
       const int64_t index = tasks - 1 - item;  // the longest first
       const Task task = task_at(index);
       for (int64_t first = 0, end = key_count(task); first < end; first += kSegment) {
-        compute({index, first}, thread, thread);
+        compute({index, first}, thread, thread, true);
         for (int64_t m = 0; m < task.tile.count * group_; ++m) merge(task, m, thread);
       }
     });
@@ -123,8 +126,8 @@ class Attender {
   void split_keys(int64_t tasks) {
     int64_t size = 0;
     const auto run_wave = [&] {
-      team_->pool.for_each(size,
-                           [&](int64_t slot, int thread) { compute(wave_[slot], thread, slot); });
+      team_->pool.for_each(
+          size, [&](int64_t slot, int thread) { compute(wave_[slot], thread, slot, false); });
       int64_t most_rows = 0;
       for (const Piece& piece : std::span(wave_, size)) {
         most_rows = std::max(most_rows, task_at(piece.task).tile.count);
@@ -150,14 +153,21 @@ class Attender {
     for (int64_t m = 0; m < task.tile.count * group_; ++m, out += pitch_) {
       const float* query = row_of(op_.queries, task.tile.first + m / group_) +
                            (task.log_head * group_ + m % group_) * key_width_;
-      std::fill_n(out, pitch_, 0.0F);
-      team_->kernels.blend(out, 0, query, op_.scale, key_width_);
+      kernels_->load_query(query, op_.scale, key_width_, out);
     }
   }
 
-  void gather(const Task& task, const Log& log, int64_t first, int64_t count, float* out) const {
+  const RowFormat& format_of(const Log& log) const {
+    return source_ == Source::kWindow ? op_.window.ring.format : log.format;
+  }
+
+  // The segment that starts at key `first`, which is empty past the task's last.
+  StoredRows locate(const Task& task, const Log& log, int64_t first) const {
     const host::Token token(op_.batch, task.tile.first);
-    const uint8_t* rows[kSegment];
+    const int64_t count = std::clamp<int64_t>(key_count(task) - first, 0, kSegment);
+    StoredRows found{.count = count, .bytes = encoded_bytes(format_of(log))};
+    auto& rows = found.starts;
+    if (count == 0) return found;
     if (source_ == Source::kWindow) {
       const int64_t oldest = host::Window(op_, token.chunk, token.position).first;
       for (int64_t i = 0; i < count; ++i) {
@@ -169,32 +179,36 @@ class Attender {
         rows[i] = host::log_row(log, token.chunk, task.log_head, selected[i]);
       }
     } else {
-      const int64_t row_bytes = encoded_bytes(log.format);
       for (int64_t i = 0; i < count;) {
         const uint8_t* row = host::log_row(log, token.chunk, task.log_head, first + i);
         const int64_t page_end = round_up(first + i + 1, log.rows_per_page) - first;
-        for (; i < std::min(count, page_end); ++i, row += row_bytes) rows[i] = row;
+        for (; i < std::min(count, page_end); ++i, row += found.bytes) rows[i] = row;
       }
     }
-    team_->kernels.gather(source_ == Source::kWindow ? op_.window.ring.format : log.format, rows,
-                          count, out, pitch_);
+    return found;
   }
 
-  // One segment's partial result, for each query head of the task, into `slot`.
-  void compute(const Piece& piece, int thread, int64_t slot) {
-    const KernelTable& kernels = team_->kernels;
+  // One segment's partial result, for each query head of the task, into `slot`. A thread that
+  // `continues` will take the next segment too.
+  void compute(const Piece& piece, int thread, int64_t slot, bool continues) {
+    const AttentionKernels& kernels = *kernels_;
     const Task task = task_at(piece.task);
     const int64_t count = std::min(kSegment, key_count(task) - piece.first_key);
     const int64_t query_heads = task.tile.count * group_;
     FusedTimes& times = *times_[thread];
     Stopwatch watch;
-    gather(task, op_.keys, piece.first_key, count, gathered_[thread]);
+    kernels.gather(format_of(op_.keys), locate(task, op_.keys, piece.first_key), gathered_[thread],
+                   pitch_);
+    const bool has_own_values = source_ == Source::kLog && op_.values.offset != op_.keys.offset;
+    const StoredRows upcoming = has_own_values ? locate(task, op_.values, piece.first_key)
+                                : continues    ? locate(task, op_.keys, piece.first_key + kSegment)
+                                               : StoredRows{};
     times.first += watch.lap();
 
     if (*loaded_task_[thread] != piece.task) load_queries(task, queries_[thread]);
     *loaded_task_[thread] = piece.task;
-    kernels.score_segment(queries_[thread], query_heads, gathered_[thread], count, key_width_,
-                          pitch_, scores_[thread]);
+    kernels.score(queries_[thread], query_heads, gathered_[thread], count, key_width_, pitch_,
+                  upcoming, scores_[thread]);
     for (int64_t token = 0, m = 0; token < task.tile.count; ++token) {
       const int64_t visible =
           std::clamp<int64_t>(key_count(task.tile.first + token) - piece.first_key, 0, count);
@@ -205,20 +219,20 @@ class Attender {
       }
     }
 
-    if (source_ == Source::kLog && op_.values.offset != op_.keys.offset) {
+    if (has_own_values) {
       times.second += watch.lap();
-      gather(task, op_.values, piece.first_key, count, gathered_[thread]);
+      kernels.gather(op_.values.format, upcoming, gathered_[thread], pitch_);
       times.first += watch.lap();
     }
-    kernels.weighted_sums({.weights = scores_[thread],
-                           .weight_pitch = kSegment,
-                           .sources = gathered_[thread],
-                           .source_pitch = pitch_,
-                           .source_count = count,
-                           .width = value_width_,
-                           .out = partial_sums_[slot],
-                           .out_pitch = value_width_,
-                           .out_count = query_heads});
+    kernels.sum_values({.weights = scores_[thread],
+                        .weight_pitch = kSegment,
+                        .sources = gathered_[thread],
+                        .source_pitch = pitch_,
+                        .source_count = count,
+                        .width = value_width_,
+                        .out = partial_sums_[slot],
+                        .out_pitch = value_width_,
+                        .out_count = query_heads});
     times.second += watch.lap();
   }
 
@@ -241,7 +255,7 @@ class Attender {
   const int64_t key_width_;
   const int64_t value_width_;
   const int64_t group_;  // query heads for each head of the log
-  const int64_t pitch_;  // of widened queries and rows, in floats
+  const int64_t pitch_;  // of loaded queries and rows, in floats
   const int64_t tile_rows_;
   const int64_t partial_count_;
   RowTile* const tiles_;
@@ -256,6 +270,7 @@ class Attender {
   Piece* const wave_;
 
   Team* team_ = nullptr;
+  const AttentionKernels* kernels_ = nullptr;
   Source source_ = Source::kLog;
   int64_t tile_count_ = 0;
 };

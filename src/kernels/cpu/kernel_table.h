@@ -61,6 +61,27 @@ struct WeightedSums {
   int64_t out_count;
 };
 
+// Rows of state where they lie, of `bytes` each.
+struct StoredRows {
+  const uint8_t* starts[kSegment];
+  int64_t count = 0;
+  int64_t bytes = 0;
+};
+
+// The steps of attention over a segment. Queries and rows are held in the set's own form, aligned
+// and padded with zeros, `pitch` floats apart.
+struct AttentionKernels {
+  void (*load_query)(const float* query, float scale, int64_t width, float* out);
+  void (*gather)(const RowFormat& format, const StoredRows& rows, float* out, int64_t pitch);
+  // Writes scores[query * kSegment + key], and meanwhile asks for the `upcoming` rows.
+  void (*score)(const float* queries, int64_t query_count, const float* keys, int64_t key_count,
+                int64_t width, int64_t pitch, const StoredRows& upcoming, float* scores);
+  // The first `visible` of `count` scores become exp(score - top), and the others zero.
+  void (*exponentiate)(float* scores, int64_t visible, int64_t count, float* top, float* total);
+  // Of gathered rows, by what `exponentiate` left.
+  void (*sum_values)(const WeightedSums& job);
+};
+
 struct NormSettings {
   int64_t width;
   const float* weight;
@@ -139,14 +160,8 @@ struct KernelTable {
   // `scratch` holds width × 4 vectors.
   void (*delta_rule)(const DeltaHead& head, uint8_t* scratch);
 
-  // Widens stored rows to float32. A vector of zeros follows each.
-  void (*gather)(const RowFormat& format, const uint8_t* const* rows, int64_t count, float* out,
-                 int64_t pitch);
-  // scores[query * kSegment + key]. Queries and keys are aligned and padded with zeros.
-  void (*score_segment)(const float* queries, int64_t query_count, const float* keys,
-                        int64_t key_count, int64_t width, int64_t pitch, float* scores);
-  // The first `visible` of `count` scores become exp(score - top), and the others zero.
-  void (*exponentiate)(float* scores, int64_t visible, int64_t count, float* top, float* total);
+  AttentionKernels float32_attention;
+  AttentionKernels narrow_attention;  // the fastest for rows whose values all fit bf16
 
   KeyKernels float32_keys;
   KeyKernels byte_keys;  // from int8 or FP4

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "kernels/cpu/simd/dots.h"
+#include "kernels/cpu/simd/weighted_sums.h"
 
 namespace longskim::cpu {
 namespace {
@@ -53,32 +54,65 @@ LONGSKIM_INLINE void widen_state_row(const RowFormat& format, const uint8_t* row
   store(out + format.width, F32{});
 }
 
-inline void gather(const RowFormat& shared_format, const uint8_t* const* rows, int64_t count,
-                   float* out, int64_t pitch) {
-  const RowFormat format = shared_format;  // a copy that the stores cannot alias
-  const int64_t row_bytes = encoded_bytes(format);
-  const int64_t ahead = steps_over(2048, row_bytes);
+inline void load_query(const float* query, float scale, int64_t width, float* out) {
+  for_each_vector(width, [&](int64_t i, int64_t lanes) {
+    store(out + i, load_up_to(query + i, lanes) * scale);
+  });
+}
+
+template <auto kReadRow>
+void gather(const RowFormat& shared_format, const StoredRows& rows, float* out, int64_t pitch) {
+  const RowFormat format = shared_format;  // copies that the stores cannot alias
+  const int64_t count = rows.count, bytes = rows.bytes;
+  const int64_t ahead = steps_over(2048, bytes);
   for (int64_t i = -ahead; i < count; ++i) {
-    for (int64_t byte = 0; i + ahead < count && byte < row_bytes; byte += kCacheLine) {
-      __builtin_prefetch(rows[i + ahead] + byte);
+    for (int64_t byte = 0; i + ahead < count && byte < bytes; byte += kCacheLine) {
+      __builtin_prefetch(rows.starts[i + ahead] + byte);
     }
-    if (i >= 0) widen_state_row(format, rows[i], out + i * pitch);
+    if (i >= 0) kReadRow(format, rows.starts[i], out + i * pitch);
   }
 }
 
-inline void score_segment(const float* queries, int64_t query_count, const float* keys,
-                          int64_t key_count, int64_t width, int64_t pitch, float* scores) {
+// Asks for rows in `turns` even parts, so that memory works while the processor multiplies.
+class RowPrefetcher {
+ public:
+  RowPrefetcher(const StoredRows& rows, int64_t turns)
+      : rows_(rows), lines_a_turn_(steps_over(rows.count * (rows.bytes / kCacheLine + 2), turns)) {}
+
+  LONGSKIM_INLINE void take_turn() {
+    for (int64_t line = 0; line < lines_a_turn_ && row_ < rows_.count; ++line) {
+      __builtin_prefetch(rows_.starts[row_] + smaller(byte_, rows_.bytes - 1), 0, 2);
+      const bool is_last = byte_ >= rows_.bytes - 1;
+      row_ += is_last;
+      byte_ = is_last ? 0 : byte_ + kCacheLine;
+    }
+  }
+
+ private:
+  const StoredRows& rows_;
+  const int64_t lines_a_turn_;
+  int64_t row_ = 0;
+  int64_t byte_ = 0;
+};
+
+template <class Dot>
+void score_segment(const float* queries, int64_t query_count, const float* keys, int64_t key_count,
+                   int64_t width, int64_t pitch, const StoredRows& upcoming, float* scores) {
+  RowPrefetcher prefetcher(upcoming,
+                           steps_over(key_count, kTileRows) * steps_over(query_count, kTileTokens));
   for (int64_t key = 0; key < key_count; key += kTileRows) {
     const float* rows[kTileRows];
     LONGSKIM_UNROLL
     for (int r = 0; r < kTileRows; ++r) rows[r] = keys + smaller(key + r, key_count - 1) * pitch;
     for (int64_t query = 0; query < query_count; query += kTileTokens) {
+      prefetcher.take_turn();
       with_count<kTileTokens>(
           query_count - query, [&]<int kTokens>() __attribute__((always_inline)) {
-            DotTile<Float32Dot, kTokens> tile{
-                reinterpret_cast<const uint8_t*>(queries + query * pitch), 4 * pitch};
-            for (int64_t step = 0; step < steps_over(width, kLanes); ++step) {
-              tile.add(step, [&](int r) { return load(rows[r] + step * kLanes); });
+            DotTile<Dot, kTokens> tile{reinterpret_cast<const uint8_t*>(queries + query * pitch),
+                                       4 * pitch};
+            for (int64_t step = 0; step < steps_over(width, Dot::kStep); ++step) {
+              tile.add(step,
+                       [&](int r) { return load<typename Dot::Weights>(rows[r] + step * kLanes); });
             }
             tile.finish(
                 [&](int t, Four sums) { store(scores + (query + t) * kSegment + key, sums); });
@@ -105,6 +139,10 @@ inline void exponentiate(float* scores, int64_t visible, int64_t count, float* t
   *top = shift;
   *total = sum_lanes(sum);
 }
+
+constexpr AttentionKernels kFloat32Attention{load_query, gather<widen_state_row>,
+                                             score_segment<Float32Dot>, exponentiate,
+                                             weighted_sums<Float32Dot>};
 
 }  // namespace
 }  // namespace longskim::cpu

@@ -1,7 +1,7 @@
 #ifdef __x86_64__
 #include "kernels/cpu/simd/fp4_keys_on_avx2.h"
 #include "kernels/cpu/simd/fp8_on_zen.h"
-#include "kernels/cpu/simd/nibbles_on_avx2.h"
+#include "kernels/cpu/simd/nibbles_by_block.h"
 #include "kernels/cpu/simd/table.h"
 
 const longskim::cpu::KernelTable longskim::cpu::kAvx2Kernels =

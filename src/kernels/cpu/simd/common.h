@@ -29,6 +29,14 @@ LONGSKIM_INLINE void store(void* target, const T& value) {
   __builtin_memcpy(target, &value, sizeof value);
 }
 
+#ifdef __x86_64__
+// Keeps GCC from loading a value again for each use, where loads are the limit.
+LONGSKIM_INLINE Bytes in_register(Bytes value) {
+  asm("" : "+v"(value));
+  return value;
+}
+#endif
+
 // Lanes from `count` on are zero, and their memory is not touched.
 LONGSKIM_INLINE F32 load_up_to(const float* source, int64_t count) {
   if (count >= kLanes) [[likely]] {

@@ -86,18 +86,14 @@ inline void multiply_fp8(const Product& product, uint8_t* panel) {
       matrix.scale_storage != Storage::kE8m0 || matrix.cols % kFineFp8Block != 0) {
     return multiply<Float32Dot, Fp8Row>(product, panel);
   }
-  for (int64_t done = 0; done < product.rows;) {
-    const int64_t left_in_block =
-        matrix.block.rows - (product.first_row + done) % matrix.block.rows;
-    const Product band = rows_of(product, done, smaller(product.rows - done, left_in_block));
+  for_each_band_of_scales(product, [&](const Product& band) {
     prescale(band, panel);
     Product scaled = band;
     scaled.input = panel;
     multiply_streaming<EvensFirstDot, ShiftedFp8Row>(scaled);
     // An input times its scale overflows from 256 on.
     if (!has_finite_results(band)) multiply<Float32Dot, Fp8Row>(band, panel);
-    done += band.rows;
-  }
+  });
 }
 
 consteval KernelTable with_fp8_on_zen(KernelTable table) {

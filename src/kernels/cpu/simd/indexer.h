@@ -38,7 +38,24 @@ LONGSKIM_INLINE float unpack_fp4_key(const uint8_t* stored, int64_t width, uint8
   const Sixteen doubled = kBiasedFp4 - kFp4Bias;
   const Sixteen by_shift[] = {doubled, doubled << 1, doubled << 2, doubled << 3};
   static_assert(kFp4ScaleSpread == 3);
-  for (int64_t block = 0; block < width / kFp4Block; ++block) {
+  int64_t block = 0;
+#ifdef __AVX512F__
+  // Four blocks at a time, each with its own table in a quarter of the vector.
+  for (const auto tables = load<Bytes>(by_shift) + uint8_t{kKeyBias};
+       block + 4 <= width / kFp4Block; block += 4) {
+    const I32 exponents =
+        (I32{} + load<int32_t>(scales.exponents + block)) >> (lane_numbers() / 4 * 8);
+    const I32 places = (exponents - scales.top + kFp4ScaleSpread) * 4 + lane_numbers() % 4;
+    const __m512i table = _mm512_permutexvar_epi32(__m512i(places), __m512i(tables));
+    const auto pairs = load<Bytes>(stored + block * 16);
+    const __m512i even = _mm512_shuffle_epi8(table, __m512i(pairs & 15));
+    const __m512i odd = _mm512_shuffle_epi8(table, __m512i(Bytes(U32(pairs) >> 4) & 15));
+    const __m512i by_turns = _mm512_setr_epi64(0, 1, 8, 9, 2, 3, 10, 11);
+    store(out + block * kFp4Block, _mm512_permutex2var_epi64(even, by_turns, odd));
+    store(out + block * kFp4Block + kBytes, _mm512_permutex2var_epi64(even, by_turns + 4, odd));
+  }
+#endif
+  for (; block < width / kFp4Block; ++block) {
     const Sixteen table = by_shift[scales.shift(block)] + uint8_t{kKeyBias};
     const auto pairs = load<Sixteen>(stored + block * 16);
     store(out + block * kFp4Block, look_up_sixteen(table, pairs & 15));

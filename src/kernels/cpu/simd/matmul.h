@@ -7,12 +7,22 @@
 namespace longskim::cpu {
 namespace {
 
-// The inputs that a thread works through between two unpackings stay in the second-level cache.
+// The inputs that a thread works through between two unpackings stay in the second-level cache,
+// which has a megabyte or more wherever there is AVX-512's bf16.
+#ifdef __AVX512BF16__
+constexpr int64_t kInputBlockBytes = 512 << 10;
+#else
 constexpr int64_t kInputBlockBytes = 256 << 10;
+#endif
 constexpr int64_t kPrefetchBytes = 384;  // on Zen 3, 1024 was 6% slower
 
+// Four rows of a piece, unpacked, stay in the first-level cache beside a tile's inputs.
 template <class Dot>
-constexpr int64_t kLongestPiece = kMaxDepth;
+constexpr int64_t kLongestPiece = 768;
+#ifdef __AVX512BF16__
+template <>
+constexpr int64_t kLongestPiece<Bf16Dot> = kMaxDepth;
+#endif
 
 // Calls body(col, depth) for each of the nearly equal pieces of a row.
 template <class Dot>
@@ -71,6 +81,16 @@ LONGSKIM_INLINE Product rows_of(Product product, int64_t first, int64_t count) {
   product.out += first;
   product.rows = count;
   return product;
+}
+
+// Calls body(band) for each run of rows that lie in the same blocks of scales.
+template <class Body>
+LONGSKIM_INLINE void for_each_band_of_scales(const Product& product, const Body& body) {
+  const int64_t height = product.weight->block.rows;
+  for (int64_t done = 0, rows = 0; done < product.rows; done += rows) {
+    rows = smaller(product.rows - done, height - (product.first_row + done) % height);
+    body(rows_of(product, done, rows));
+  }
 }
 
 // One piece of four rows, unpacked in registers, times a tile of tokens.
@@ -176,7 +196,8 @@ void multiply_panel(const Product& product, int64_t row, int64_t col, int64_t de
 
 template <class Dot, class Row>
 void multiply(const Product& whole, uint8_t* panel) {
-  static_assert(kMaxDepth / Dot::kStep * kTileRows * sizeof(typename Dot::Weights) <= kPanelBytes);
+  static_assert(kLongestPiece<Dot> / Dot::kStep * kTileRows * sizeof(typename Dot::Weights) <=
+                kPanelBytes);
   using StreamingDot = typename Streaming<Dot, Row>::Type;
   Product product = whole;
   const int64_t cols = product.weight->cols;

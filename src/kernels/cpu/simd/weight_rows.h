@@ -9,8 +9,7 @@
 namespace longskim::cpu {
 namespace {
 
-// The longest piece. Four of them, widened, stay in the first-level cache beside a tile's inputs.
-constexpr int64_t kMaxDepth = 768;
+constexpr int64_t kMaxDepth = 2048;  // of a piece that is padded, or whose scales are copied
 
 template <int kValueBits>
 struct PlainRow {
@@ -28,7 +27,8 @@ struct PlainRow {
 
   // Moves to a copy with zeros after it, so that a last, short step reads nothing beyond the row.
   void pad(int64_t depth, uint8_t* spare) {
-    __builtin_memset(spare, 0, kSpareBytes);
+    constexpr int64_t kUnitBytes = kPackedUnit * kBits / 8;
+    __builtin_memset(spare + depth / kPackedUnit * kUnitBytes, 0, kUnitBytes);
     __builtin_memcpy(spare, values, depth * kBits / 8);
     values = spare;
   }
