@@ -21,7 +21,7 @@ constexpr int64_t kMostHeadsForTurnedKeys = 8;
 // The best `keep` of the scores offered, which must come in order of their index.
 class Candidates {
  public:
-  static int64_t capacity(int64_t keep) { return 2 * keep + kKeyTile; }
+  static int64_t capacity(int64_t keep) { return 2 * keep + kKeyTile + 1; }
 
   Candidates() = default;
   Candidates(uint64_t* ranks, int64_t keep) : ranks_(ranks), keep_(keep) {}
@@ -34,21 +34,24 @@ class Candidates {
     if (size_ > 2 * keep_) prune();
   }
 
-  // Of blocks, the one in progress may span tiles of keys.
-  void offer_blocks(const float* scores, int64_t count, int64_t first_key, int64_t block,
-                    int64_t visible_keys) {
-    int64_t index = first_key / block;
-    int64_t left = block - first_key % block;
-    for (int64_t i = 0; i < count; ++i) {
-      const bool newest = first_key + i + 1 == visible_keys;
-      open_block_ =
-          std::max(open_block_, reference::rank_key(newest ? INFINITY : scores[i], index));
-      if (--left > 0 && !newest) continue;
-      if (!(reference::score_of(open_block_) <= threshold_)) ranks_[size_++] = open_block_;
-      open_block_ = 0;
-      left = block;
-      ++index;
+  // A block ranks by its best key, and the newest block first. One may span tiles of keys.
+  void offer_blocks(const KernelTable& kernels, const float* scores, int64_t count,
+                    int64_t first_key, int64_t block, int64_t visible_keys) {
+    const auto close_block = [&] {
+      if (open_block_ != 0) ranks_[size_++] = std::exchange(open_block_, 0);
+    };
+    const auto take = [&](float score, int64_t key) {
+      const auto index = static_cast<int32_t>(key / block);
+      if (reference::index_of(open_block_) != index) close_block();
+      open_block_ = std::max(open_block_, reference::rank_key(score, index));
+    };
+    int32_t found[kKeyTile];
+    for (const int32_t i : std::span(found, kernels.find_above(scores, count, threshold_, found))) {
+      take(scores[i], first_key + i);
     }
+    const int64_t end = first_key + count;
+    if (count > 0 && end == visible_keys) take(INFINITY, end - 1);
+    if (end == visible_keys || end % block == 0) close_block();
     if (size_ > 2 * keep_) prune();
   }
 
@@ -75,8 +78,8 @@ class Candidates {
   uint64_t* ranks_ = nullptr;
   int64_t keep_ = 0;
   int64_t size_ = 0;
-  uint64_t open_block_ = 0;
-  float threshold_ = NAN;  // nothing is at or below it
+  uint64_t open_block_ = 0;  // its rank so far, or 0 for none
+  float threshold_ = NAN;    // nothing is at or below it
 };
 
 class Selector {
@@ -203,7 +206,7 @@ class Selector {
       for (int64_t q = 0; q < tile.count; ++q) {
         const int64_t seen = std::clamp<int64_t>(visible_to[q] - first, 0, count);
         if (host::ranks_blocks(op_)) {
-          lists_[slot][q].offer_blocks(scores[q], seen, first, op_.block, visible_to[q]);
+          lists_[slot][q].offer_blocks(kernels, scores[q], seen, first, op_.block, visible_to[q]);
         } else {
           lists_[slot][q].offer(kernels, scores[q], seen, first);
           if (op_.scores) publish(tile.first + q, std::span(scores[q], seen), first);
