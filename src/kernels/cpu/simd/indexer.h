@@ -35,13 +35,13 @@ struct Fp4KeyScales {
 
 LONGSKIM_INLINE float unpack_fp4_key(const uint8_t* stored, int64_t width, uint8_t* out) {
   const Fp4KeyScales scales(stored, width);
-  const Sixteen doubled = kBiasedFp4 - kFp4Bias;
-  const Sixteen by_shift[] = {doubled, doubled << 1, doubled << 2, doubled << 3};
+  static constexpr Sixteen kDoubled = kBiasedFp4 - kFp4Bias;
+  static constexpr Sixteen kByShift[] = {kDoubled, kDoubled << 1, kDoubled << 2, kDoubled << 3};
   static_assert(kFp4ScaleSpread == 3);
   int64_t block = 0;
 #ifdef __AVX512F__
   // Four blocks at a time, each with its own table in a quarter of the vector.
-  for (const auto tables = load<Bytes>(by_shift) + uint8_t{kKeyBias};
+  for (const auto tables = load<Bytes>(kByShift) + uint8_t{kKeyBias};
        block + 4 <= width / kFp4Block; block += 4) {
     const I32 exponents =
         (I32{} + load<int32_t>(scales.exponents + block)) >> (lane_numbers() / 4 * 8);
@@ -56,7 +56,7 @@ LONGSKIM_INLINE float unpack_fp4_key(const uint8_t* stored, int64_t width, uint8
   }
 #endif
   for (; block < width / kFp4Block; ++block) {
-    const Sixteen table = by_shift[scales.shift(block)] + uint8_t{kKeyBias};
+    const Sixteen table = kByShift[scales.shift(block)] + uint8_t{kKeyBias};
     const auto pairs = load<Sixteen>(stored + block * 16);
     store(out + block * kFp4Block, look_up_sixteen(table, pairs & 15));
     store(out + block * kFp4Block + 16, look_up_sixteen(table, pairs >> 4));
