@@ -81,7 +81,7 @@ class RowPrefetcher {
 
   LONGSKIM_INLINE void take_turn() {
     for (int64_t line = 0; line < lines_a_turn_ && row_ < rows_.count; ++line) {
-      __builtin_prefetch(rows_.starts[row_] + smaller(byte_, rows_.bytes - 1), 0, 2);
+      __builtin_prefetch(rows_.starts[row_] + smaller(byte_, rows_.bytes - 1), 0, kSecondLevel);
       const bool is_last = byte_ >= rows_.bytes - 1;
       row_ += is_last;
       byte_ = is_last ? 0 : byte_ + kCacheLine;

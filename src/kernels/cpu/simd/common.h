@@ -13,6 +13,7 @@ namespace longskim::cpu {
 namespace {
 
 constexpr int64_t kCacheLine = 64;
+constexpr int kFirstLevel = 3, kSecondLevel = 2;  // caches, as __builtin_prefetch numbers them
 
 constexpr int64_t smaller(int64_t a, int64_t b) { return a < b ? a : b; }
 constexpr int64_t steps_over(int64_t count, int64_t step) { return (count + step - 1) / step; }

@@ -138,7 +138,7 @@ void score_keys_as(IndexQueries queries, IndexKeys keys, UpcomingKeys upcoming, 
       rows[r] = keys.rows + smaller(key + r, keys.count - 1) * keys.pitch;
     }
     for (int64_t byte = 0; byte < kTileRows * upcoming.pitch; byte += kCacheLine) {
-      __builtin_prefetch(upcoming.rows + key * upcoming.pitch + byte);
+      __builtin_prefetch(upcoming.rows + key * upcoming.pitch + byte, 0, kSecondLevel);
     }
     F32 totals[kTileRows] = {};
     for (int64_t group = 0; group < groups; group += kMostGroups) {

@@ -14,7 +14,17 @@ constexpr int64_t kInputBlockBytes = 512 << 10;
 #else
 constexpr int64_t kInputBlockBytes = 256 << 10;
 #endif
-constexpr int64_t kPrefetchBytes = 384;  // on Zen 3, 1024 was 6% slower
+
+// How far ahead each of four streams is asked for, and into which cache. On Zen 4, either pair of
+// values is about a tenth slower with the other's instruction set.
+#ifdef __AVX512F__
+constexpr int64_t kPrefetchBytes = 1024;
+constexpr int kPrefetchInto = kSecondLevel;
+#else
+constexpr int64_t kPrefetchBytes = 384;
+constexpr int kPrefetchInto = kFirstLevel;
+#endif
+constexpr int64_t kInOrderPrefetchBytes = 8 << 10;
 
 // Four rows of a piece, unpacked, stay in the first-level cache beside a tile's inputs.
 template <class Dot>
@@ -93,10 +103,19 @@ LONGSKIM_INLINE void for_each_band_of_scales(const Product& product, const Body&
   }
 }
 
-// One piece of four rows, unpacked in registers, times a tile of tokens.
+// Where a line of weights takes little work, four streams from four quarters of the rows come
+// fastest. With more work, or in short bands, memory would idle. So those rows are taken in order,
+// and asked for far ahead, into the second-level cache.
+template <class Row>
+constexpr bool streams_in_order(int64_t tokens) {
+  return Row::kBits == 8 || tokens > 1;
+}
+
+// One piece of four rows, unpacked in registers, times a tile of tokens. In order, it asks for as
+// many bytes from `ahead` on as it reads.
 template <class Dot, class Row, int kTokens>
 LONGSKIM_INLINE void stream_tile(const Row (&rows)[kTileRows], int64_t depth, const uint8_t* input,
-                                 bool is_first_piece, Four* totals) {
+                                 const uint8_t* ahead, bool is_first_piece, Four* totals) {
   constexpr int64_t kStepBytes = Dot::kStep * Row::kBits / 8;
   constexpr int64_t kStepsPerLine = steps_over(kCacheLine, kStepBytes);
   DotTile<Dot, kTokens> tile{input, packed_bytes<Dot>(depth)};
@@ -110,7 +129,13 @@ LONGSKIM_INLINE void stream_tile(const Row (&rows)[kTileRows], int64_t depth, co
     for (const Row& row : rows) {
       LONGSKIM_UNROLL
       for (int64_t line = 0; line < kStepBytes; line += kCacheLine) {
-        __builtin_prefetch(row.values + step * kStepBytes + line + kPrefetchBytes);
+        if constexpr (streams_in_order<Row>(kTokens)) {
+          __builtin_prefetch(ahead, 0, kSecondLevel);
+          ahead += kCacheLine;
+        } else {
+          __builtin_prefetch(row.values + step * kStepBytes + line + kPrefetchBytes, 0,
+                             kPrefetchInto);
+        }
       }
     }
     LONGSKIM_UNROLL
@@ -120,29 +145,34 @@ LONGSKIM_INLINE void stream_tile(const Row (&rows)[kTileRows], int64_t depth, co
   tile.finish([&](int t, Four sums) { totals[t] = is_first_piece ? sums : totals[t] + sums; });
 }
 
-// Few tokens: memory is the limit. The four rows of a tile come from four quarters of the range, so
-// the processor sees four sequential streams.
+// Few tokens: memory is the limit.
 template <class Dot, class Row>
 void multiply_streaming(const Product& product) {
   const StoredMatrix matrix = *product.weight;
   const int64_t tokens = product.tokens;
   const Pieces<Dot> pieces(matrix.cols);
   const int64_t quarter = steps_over(product.rows, kTileRows);
+  const bool in_order = streams_in_order<Row>(tokens);
   Four totals[Row::kMostStreamed] = {};
   for (int64_t offset = 0; offset < quarter; ++offset) {
-    const auto row_number = [&](int r) { return smaller(r * quarter + offset, product.rows - 1); };
+    const auto row_number = [&](int r) {
+      return smaller(in_order ? offset * kTileRows + r : r * quarter + offset, product.rows - 1);
+    };
     pieces.for_each([&](int64_t col, int64_t depth) __attribute__((always_inline)) {
       Row rows[kTileRows];
       LONGSKIM_UNROLL
       for (int r = 0; r < kTileRows; ++r) {
         rows[r].point(matrix, product.first_row + row_number(r), col, depth);
       }
+      const int64_t next_tile = (product.first_row + row_number(0) + kTileRows) * matrix.cols;
+      const uint8_t* ahead =
+          matrix.values + (next_tile + kTileRows * col) * Row::kBits / 8 + kInOrderPrefetchBytes;
       const uint8_t* input = product.input + tokens * packed_bytes<Dot>(col);
       for (int64_t token = 0; token < tokens; token += Dot::kTokens) {
         with_count<Dot::kTokens>(
             tokens - token, [&]<int kTokens>() __attribute__((always_inline)) {
               const uint8_t* first = input + token * packed_bytes<Dot>(depth);
-              stream_tile<Dot, Row, kTokens>(rows, depth, first, col == 0, totals + token);
+              stream_tile<Dot, Row, kTokens>(rows, depth, first, ahead, col == 0, totals + token);
             });
       }
     });
@@ -179,7 +209,7 @@ void multiply_panel(const Product& product, int64_t row, int64_t col, int64_t de
     for (const int64_t end = smaller(line + lines_per_tile, lines); line < end; ++line) {
       LONGSKIM_UNROLL
       for (int r = 0; r < kTileRows; ++r) {
-        __builtin_prefetch(next + r * row_bytes + line * kCacheLine, 0, 2);
+        __builtin_prefetch(next + r * row_bytes + line * kCacheLine, 0, kSecondLevel);
       }
     }
     with_count<Dot::kTokens>(end_token - token, [&]<int kTokens>() {

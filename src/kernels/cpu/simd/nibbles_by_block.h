@@ -124,7 +124,7 @@ struct NextBand {
   LONGSKIM_INLINE void prefetch_a_step() {
     LONGSKIM_UNROLL
     for (int64_t byte = 0; byte < Row::kStepBytes; byte += kCacheLine) {
-      __builtin_prefetch(start.values + col / 2 + byte, 0, 2);
+      __builtin_prefetch(start.values + col / 2 + byte, 0, kSecondLevel);
     }
     __builtin_prefetch(start.scales + Row::scale_bytes(col));
     col += cols_a_step;
