@@ -10,7 +10,9 @@ namespace {
 
 LONGSKIM_INLINE float unpack_int8_key(const uint8_t* stored, int64_t width, uint8_t* out) {
   int64_t i = 0;
-  for (; i + 16 <= width; i += 16) store(out + i, load<Sixteen>(stored + i) + uint8_t{kKeyBias});
+  for (; i + kBytes <= width; i += kBytes) {
+    store(out + i, load<Bytes>(stored + i) + uint8_t{kKeyBias});
+  }
   for (; i < width; ++i) out[i] = stored[i] + kKeyBias;
   return load<float>(stored + width);
 }
@@ -138,7 +140,7 @@ void score_keys_as(IndexQueries queries, IndexKeys keys, UpcomingKeys upcoming, 
       rows[r] = keys.rows + smaller(key + r, keys.count - 1) * keys.pitch;
     }
     for (int64_t byte = 0; byte < kTileRows * upcoming.pitch; byte += kCacheLine) {
-      __builtin_prefetch(upcoming.rows + key * upcoming.pitch + byte, 0, kSecondLevel);
+      __builtin_prefetch(upcoming.rows + key * upcoming.pitch + byte);
     }
     F32 totals[kTileRows] = {};
     for (int64_t group = 0; group < groups; group += kMostGroups) {
