@@ -47,9 +47,12 @@ struct BlockLaneDot {
     give_each_block_a_lane(odd);
     give_each_block_a_lane(scales);
     input.scale = F32(scales[0]);
-    for (int i = 0; i < kVectors; ++i) {
-      input.codes[i] = (i % 2 == 0 ? even : odd)[i / 2];
-      input.unbias = add_products(input.unbias, Bytes{} + kFp4Bias, -input.codes[i]);
+    for (int i = 0; i < 4; ++i) {
+      input.codes[2 * i] = even[i];
+      input.codes[2 * i + 1] = odd[i];
+    }
+    for (const Bytes& codes : input.codes) {
+      input.unbias = add_products(input.unbias, Bytes{} + kFp4Bias, -codes);
     }
     return input;
   }
