@@ -46,7 +46,7 @@ LONGSKIM_INLINE float unpack_fp4_key(const uint8_t* stored, int64_t width, uint8
   for (const auto tables = load<Bytes>(kByShift) + uint8_t{kKeyBias};
        block + 4 <= width / kFp4Block; block += 4) {
     const I32 exponents =
-        (I32{} + load<int32_t>(scales.exponents + block)) >> (lane_numbers() / 4 * 8);
+        (I32{} + load<int32_t>(scales.exponents + block)) >> (lane_numbers() / 4 * 8) & 255;
     const I32 places = (exponents - scales.top + kFp4ScaleSpread) * 4 + lane_numbers() % 4;
     const __m512i table = _mm512_permutexvar_epi32(__m512i(places), __m512i(tables));
     const auto pairs = load<Bytes>(stored + block * 16);
