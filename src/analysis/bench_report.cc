@@ -84,6 +84,7 @@ ReportTable disk_table(const BenchReport& report) {
 
 std::vector<double> milliseconds_a_token(const BenchPhase& phase) {
   std::vector<double> all;
+  all.reserve(phase.stages.seconds.size());
   for (const double seconds : phase.stages.seconds) all.push_back(1000 * seconds / phase.tokens);
   return all;
 }

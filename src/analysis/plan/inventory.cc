@@ -29,6 +29,7 @@ class Tally {
     std::vector<Amount> amounts;
     for (const Kind& kind : kinds_) {
       std::vector<std::string> terms;
+      terms.reserve(kind.terms.size());
       for (const auto& [term, count] : kind.terms)
         terms.push_back(fmt::format("{} × {}", format_count(count), term));
       amounts.push_back({kind.name, kind.bytes, fmt::format("{}", fmt::join(terms, " + "))});
