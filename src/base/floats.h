@@ -34,7 +34,7 @@ LONGSKIM_ANYWHERE uint16_t to_bf16(float value) {
 }
 
 // E8M0: a bare exponent, used as a scale.
-LONGSKIM_ANYWHERE float from_e8m0(uint8_t bits) {
+constexpr float from_e8m0(uint8_t bits) {
   if (bits == 0) return 0x1p-127F;
   return bits == 255 ? NAN : std::bit_cast<float>(uint32_t{bits} << 23);
 }
@@ -46,7 +46,7 @@ struct SmallFloat {
   static constexpr uint32_t kSign = 1U << (kExponentBits + kFractionBits);
   static constexpr uint32_t kOne = 1U << kFractionBits;
 
-  static LONGSKIM_ANYWHERE float decode(uint32_t code) {
+  static constexpr float decode(uint32_t code) {
     const uint32_t size = code & (kSign - 1);
     if (size > kLargest) return NAN;
     const int exponent = std::max<int>(size / kOne, 1);

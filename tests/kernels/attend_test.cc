@@ -9,6 +9,16 @@
 namespace longskim {
 namespace {
 
+double bound_of(const Attention& attention, const KernelSet& kernels, const AttentionShape& shape) {
+  if (kernels.precision == Precision::kFast && shape.format.encoding != RowEncoding::kF32) {
+    if (kernels.name == "avx512-bf16") return attention.bf16_bound();
+    if (kernels.name == "avx2" && shape.heads >= 16 && shape.format.width > 64) {
+      return attention.int16_bound();
+    }
+  }
+  return attention.bound();
+}
+
 // Compares some tokens with the reference, and with themselves in other batches and threads.
 void expect_right_in_any_batch(const KernelSet& kernels, Random& random,
                                const AttentionShape& shape) {
@@ -17,9 +27,7 @@ void expect_right_in_any_batch(const KernelSet& kernels, Random& random,
   };
   const Run runs[] = {{0, 6}, {110, 40}, {shape.tokens - 2, 2}};
   Attention attention(random, shape);
-  const bool rounds = kernels.name == "avx512-bf16" && kernels.precision == Precision::kFast &&
-                      shape.format.encoding != RowEncoding::kF32;
-  const double bound = rounds ? attention.bf16_bound() : attention.bound();
+  const double bound = bound_of(attention, kernels, shape);
   Rig plain({"reference", kernels.precision}), one_thread(kernels), threads(kernels, 3);
   Attention expected = attention, shared_out = attention;
   expected.load(plain);
@@ -81,6 +89,38 @@ TEST_P(Tuned, AttentionOverCompressedRowsAWindowAndSinks) {
           GetParam(), random_,
           {.format = format, .heads = 2, .stride = 4, .keep = keep, .window = 9, .sinks = true});
     }
+  }
+}
+
+TEST_P(Tuned, AttentionOfManyHeadsOverRowsThatTheyShare) {
+  const AttentionShape shapes[] = {
+      {.format = {RowEncoding::kBf16, 576}, .heads = 16, .value_width = 512, .keep = 140},
+      {.format = {RowEncoding::kBf16, 96}, .heads = 19, .value_width = 16},
+      {.format = {RowEncoding::kBf16, 96}, .heads = 101, .keep = 7},
+      {.format = {RowEncoding::kFp8, 192, 64},
+       .heads = 17,
+       .stride = 4,
+       .window = 9,
+       .sinks = true},
+      {.format = {RowEncoding::kFineFp4, 128}, .heads = 16, .stride = 4, .keep = 24, .window = 9}};
+  for (const AttentionShape& shape : shapes) {
+    SCOPED_TRACE(fmt::format("width {}", shape.format.width));
+    expect_right_in_any_batch(GetParam(), random_, shape);
+  }
+}
+
+TEST_P(Tuned, AttentionOfManyHeadsOverRowsOfUnevenColumns) {
+  const std::pair<const char*, float (*)(float, int64_t)> kinds[] = {
+      {"rotated columns far above the values",
+       [](float x, int64_t col) { return col < 64 ? x / 1000 : x; }},
+      {"the largest dot products", [](float x, int64_t /*col*/) { return 1 + x / 16; }},
+      {"the largest words, and a part of zeros",
+       [](float x, int64_t col) { return col == 5 ? -2 - x : 0; }}};
+  for (const auto& [name, entry] : kinds) {
+    SCOPED_TRACE(name);
+    expect_right_in_any_batch(
+        GetParam(), random_,
+        {.format = {RowEncoding::kBf16, 128}, .heads = 16, .value_width = 64, .entry = entry});
   }
 }
 

@@ -23,6 +23,7 @@ struct AttentionShape {
   int64_t tokens = 300;
   int64_t first_query = 0;     // earlier tokens cannot attend
   int64_t rows_per_page = 48;  // so that segments and pages end in different places
+  float (*entry)(float random, int64_t col) = nullptr;  // of queries and rows, if not just random
 };
 
 // One sequence's state and queries, of which any run of tokens can attend.
@@ -37,6 +38,11 @@ class Attention {
         values_(shape.own_values ? random_floats(random, std::ssize(keys_)) : keys_),
         recent_(random_floats(random, shape.window > 0 ? shape.tokens * width_ : 0)),
         sinks_(random_floats(random, shape.heads, 3)) {
+    for (Floats* rows : {&queries_, &keys_, &values_, &recent_}) {
+      for (size_t i = 0; shape.entry && i < rows->size(); ++i) {
+        (*rows)[i] = shape.entry((*rows)[i], i % width_);
+      }
+    }
     for (int64_t token = shape.first_query; shape.keep > 0 && token < shape.tokens; ++token) {
       const int64_t end = std::ssize(selection_) + shape.keep;
       const int64_t visible = (token + 1) / shape.stride;
@@ -55,6 +61,9 @@ class Attention {
   double bf16_bound() const {
     return 0x1p-8 * largest_value() * (1 + largest_score() / std::sqrt(width_));
   }
+
+  // For products of 16-bit whole numbers, where a typical entry of 576 is about 2^10.
+  double int16_bound() const { return bf16_bound() / 8; }
 
   // Files the logs' rows, by default in pages of their own.
   void load(Rig& rig, int64_t offset = 0, Address pages = Address::kNull) {
@@ -109,7 +118,13 @@ class Attention {
 
  private:
   double largest_value() const {
-    return std::max(longest_row(values_, 1), longest_row(recent_, 1));
+    float largest = 0;
+    for (const Floats* rows : {&values_, &recent_}) {
+      for (size_t i = 0; i < rows->size(); ++i) {
+        if (i % width_ < shape_.value_width) largest = std::max(largest, std::fabs((*rows)[i]));
+      }
+    }
+    return largest;
   }
   double largest_score() const {
     return scale_ * longest_row(queries_, width_) *

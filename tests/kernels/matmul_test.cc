@@ -129,18 +129,25 @@ TEST_P(Tuned, MatmulGivesARowTheSameBitsAmongAnyNumberOfOthers) {
 
 // A few tokens may take a kernel that scales the input and multiplies subnormal numbers.
 TEST_P(Tuned, Fp8HasTheSameBitsForHugeInputsAndWhereSubnormalsAreFlushed) {
-  constexpr int64_t kRows = 150, kFirstRow = 23, kOutputs = 120, kCols = 2368, kTokens = 16;
-  for (const int16_t side : {kFp8Block, kFineFp8Block}) {
-    const RandomMatrix matrix({"FP8", Storage::kFp8, Storage::kE8m0, {side, side}}, kRows, kCols,
-                              random_);
+  constexpr int64_t kRows = 150, kFirstRow = 23, kOutputs = 120, kTokens = 16;
+  struct Case {
+    int16_t side;
+    int64_t cols;  // in several pieces, and in whole steps of AVX-512's tables or not
+  };
+  for (const Case shape : {Case{kFp8Block, 2368}, Case{kFineFp8Block, 2368}, Case{kFp8Block, 1632},
+                           Case{kFineFp8Block, 1632}}) {
+    const int64_t cols = shape.cols;
+    const RandomMatrix matrix({"FP8", Storage::kFp8, Storage::kE8m0, {shape.side, shape.side}},
+                              kRows, cols, random_);
     for (const float outlier : {1.F, 1e3F, 1e20F}) {
-      SCOPED_TRACE(fmt::format("blocks of {}, an input of {}", side, outlier));
-      Floats x = random_floats(random_, kTokens * kCols);
-      x[kCols / 2] = outlier;
+      SCOPED_TRACE(
+          fmt::format("{} columns in blocks of {}, an input of {}", cols, shape.side, outlier));
+      Floats x = random_floats(random_, kTokens * cols);
+      x[cols / 2] = outlier;
       Rig rig(GetParam());
       const ops::Matmul op{.weight = rig.matrix(matrix.stored()), .first_row = kFirstRow};
       const Floats among_many = rows_of(multiply(rig, op, x, kOutputs), kOutputs, 0, 1);
-      const auto alone = [&] { return multiply(rig, op, rows_of(x, kCols, 0, 1), kOutputs); };
+      const auto alone = [&] { return multiply(rig, op, rows_of(x, cols, 0, 1), kOutputs); };
       EXPECT_TRUE(has_same_bits(alone(), among_many));
 #ifdef __x86_64__
       _MM_SET_DENORMALS_ZERO_MODE(_MM_DENORMALS_ZERO_ON);

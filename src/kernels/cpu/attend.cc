@@ -102,11 +102,23 @@ class Attender {
     return key_count(task.tile.first + task.tile.count - 1);
   }
 
+  bool has_own_values() const {
+    return source_ == Source::kLog && op_.values.offset != op_.keys.offset;
+  }
+
+  // Not by the batch, which must not change a token's bits.
+  const AttentionKernels& choose_kernels() const {
+    const AttentionKernels& narrow = team_->kernels.narrow_attention;
+    const bool may_round = team_->context.precision == Precision::kFast &&
+                           format_of(op_.keys).encoding != RowEncoding::kF32;
+    const bool suits =
+        !narrow.suits || narrow.suits({group_, key_width_, value_width_, has_own_values()});
+    return may_round && suits ? narrow : team_->kernels.float32_attention;
+  }
+
   void take_in(Source source, int64_t tile_rows) {
     source_ = source;
-    const bool narrow = team_->context.precision == Precision::kFast &&
-                        format_of(op_.keys).encoding != RowEncoding::kF32;
-    kernels_ = narrow ? &team_->kernels.narrow_attention : &team_->kernels.float32_attention;
+    kernels_ = &choose_kernels();
     tile_count_ = cut_into_tiles(op_.batch, tile_rows, tiles_);
     const int64_t tasks = tile_count_ * op_.keys.heads;
     for (int thread = 0; thread < team_->pool.size(); ++thread) *loaded_task_[thread] = -1;
@@ -115,8 +127,11 @@ class Attender {
     team_->pool.for_each(tasks, [&](int64_t item, int thread) {
       const int64_t index = tasks - 1 - item;  // the longest first
       const Task task = task_at(index);
-      for (int64_t first = 0, end = key_count(task); first < end; first += kSegment) {
-        compute({index, first}, thread, thread, true);
+      StoredRows keys = locate(task, op_.keys, 0);
+      for (int64_t first = 0; keys.count > 0; first += kSegment) {
+        const StoredRows next = locate(task, op_.keys, first + kSegment);
+        compute({index, first}, keys, next, thread, thread);
+        keys = next;
         for (int64_t m = 0; m < task.tile.count * group_; ++m) merge(task, m, thread);
       }
     });
@@ -126,8 +141,10 @@ class Attender {
   void split_keys(int64_t tasks) {
     int64_t size = 0;
     const auto run_wave = [&] {
-      team_->pool.for_each(
-          size, [&](int64_t slot, int thread) { compute(wave_[slot], thread, slot, false); });
+      team_->pool.for_each(size, [&](int64_t slot, int thread) {
+        const Piece& piece = wave_[slot];
+        compute(piece, locate(task_at(piece.task), op_.keys, piece.first_key), {}, thread, slot);
+      });
       int64_t most_rows = 0;
       for (const Piece& piece : std::span(wave_, size)) {
         most_rows = std::max(most_rows, task_at(piece.task).tile.count);
@@ -188,21 +205,19 @@ class Attender {
     return found;
   }
 
-  // One segment's partial result, for each query head of the task, into `slot`. A thread that
-  // `continues` will take the next segment too.
-  void compute(const Piece& piece, int thread, int64_t slot, bool continues) {
+  // One segment's partial result, for each query head of the task, into `slot`. `next_keys` are
+  // those that this thread will take next, if it knows.
+  void compute(const Piece& piece, const StoredRows& keys, const StoredRows& next_keys, int thread,
+               int64_t slot) {
     const AttentionKernels& kernels = *kernels_;
     const Task task = task_at(piece.task);
-    const int64_t count = std::min(kSegment, key_count(task) - piece.first_key);
+    const int64_t count = keys.count;
     const int64_t query_heads = task.tile.count * group_;
     FusedTimes& times = *times_[thread];
     Stopwatch watch;
-    kernels.gather(format_of(op_.keys), locate(task, op_.keys, piece.first_key), gathered_[thread],
-                   pitch_);
-    const bool has_own_values = source_ == Source::kLog && op_.values.offset != op_.keys.offset;
-    const StoredRows upcoming = has_own_values ? locate(task, op_.values, piece.first_key)
-                                : continues    ? locate(task, op_.keys, piece.first_key + kSegment)
-                                               : StoredRows{};
+    kernels.gather(format_of(op_.keys), keys, gathered_[thread], pitch_);
+    const StoredRows upcoming =
+        has_own_values() ? locate(task, op_.values, piece.first_key) : next_keys;
     times.first += watch.lap();
 
     if (*loaded_task_[thread] != piece.task) load_queries(task, queries_[thread]);
@@ -219,7 +234,7 @@ class Attender {
       }
     }
 
-    if (has_own_values) {
+    if (has_own_values()) {
       times.second += watch.lap();
       kernels.gather(op_.values.format, upcoming, gathered_[thread], pitch_);
       times.first += watch.lap();

@@ -68,6 +68,13 @@ struct StoredRows {
   int64_t bytes = 0;
 };
 
+struct AttentionForm {
+  int64_t heads_a_row;  // query heads for each head of the log
+  int64_t key_width;
+  int64_t value_width;
+  bool has_own_values;  // if not, a value is the start of its key
+};
+
 // The steps of attention over a segment. Queries and rows are held in the set's own form, aligned
 // and padded with zeros, `pitch` floats apart.
 struct AttentionKernels {
@@ -80,6 +87,7 @@ struct AttentionKernels {
   void (*exponentiate)(float* scores, int64_t visible, int64_t count, float* top, float* total);
   // Of gathered rows, by what `exponentiate` left.
   void (*sum_values)(const WeightedSums& job);
+  bool (*suits)(const AttentionForm& form) = nullptr;  // null for all
 };
 
 struct NormSettings {

@@ -12,6 +12,7 @@ template <int kValueBytes, class Widen>
 LONGSKIM_INLINE void widen_run(const uint8_t* source, int64_t count, float* out,
                                const Widen& widen) {
   int64_t i = 0;
+#pragma GCC unroll 4
   for (; i + kLanes <= count; i += kLanes) store(out + i, widen(source + i * kValueBytes));
   if (i == count) return;
   uint8_t last[kLanes * kValueBytes] = {};
@@ -33,6 +34,21 @@ LONGSKIM_INLINE void widen_fine_fp4(const uint8_t* row, int64_t width, float* ou
   }
 }
 
+// The parts of a RowEncoding::kFp8 row.
+struct Fp8StateRow {
+  int64_t codes;  // how many it starts with
+  const uint8_t* tail;
+  const uint8_t* exponents;
+
+  LONGSKIM_INLINE Fp8StateRow(const RowFormat& format, const uint8_t* row)
+      : codes(format.width - format.tail), tail(row + codes), exponents(tail + 2 * format.tail) {}
+
+  // For what widen_fp8() gives.
+  LONGSKIM_INLINE float scale_at(uint64_t col) const {
+    return kFp8Gain * power_of_two(exponents[col / kFp8Run]);
+  }
+};
+
 LONGSKIM_INLINE void widen_state_row(const RowFormat& format, const uint8_t* row, float* out) {
   const auto from_bf16 = [](const uint8_t* source) { return widen_bf16(source); };
   if (format.encoding == RowEncoding::kF32) {
@@ -42,14 +58,23 @@ LONGSKIM_INLINE void widen_state_row(const RowFormat& format, const uint8_t* row
   } else if (format.encoding == RowEncoding::kFineFp4) {
     widen_fine_fp4(row, format.width, out);
   } else {
-    const int64_t narrow = format.width - format.tail;
-    const uint8_t* scales = row + narrow + 2 * format.tail;
-    for (int64_t first = 0; first < narrow; first += kFp8Run) {
-      const float scale = kFp8Gain * power_of_two(*scales++);
-      widen_run<1>(row + first, smaller(kFp8Run, narrow - first), out + first,
-                   [=](const uint8_t* source) { return widen_fp8(source) * scale; });
+    const Fp8StateRow parts(format, row);
+    for (int64_t first = 0; first < parts.codes; first += kFp8Run) {
+      const float scale = parts.scale_at(first);
+      const auto widen = [=](const uint8_t* source) { return widen_fp8(source) * scale; };
+      if (first + kFp8Run > parts.codes) {
+        widen_run<1>(row + first, parts.codes - first, out + first, widen);
+        break;
+      }
+      LONGSKIM_UNROLL
+      for (int64_t i = 0; i < kFp8Run; i += 2 * kLanes) {
+        F32 pair[2];
+        widen_fp8_pair(row + first + i, pair);
+        store(out + first + i, pair[0] * scale);
+        store(out + first + i + kLanes, pair[1] * scale);
+      }
     }
-    widen_run<2>(row + narrow, format.tail, out + narrow, from_bf16);
+    widen_run<2>(parts.tail, format.tail, out + parts.codes, from_bf16);
   }
   store(out + format.width, F32{});
 }

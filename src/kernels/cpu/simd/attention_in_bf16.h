@@ -31,18 +31,18 @@ LONGSKIM_INLINE void copy_bf16(const uint8_t* source, int64_t count, float* out)
 }
 
 LONGSKIM_INLINE void read_row_as_bf16(const RowFormat& format, const uint8_t* row, float* out) {
-  const int64_t narrow = format.width - format.tail;
   if (format.encoding == RowEncoding::kBf16) {
     copy_bf16(row, format.width, out);
-  } else if (format.encoding == RowEncoding::kFp8 && narrow % Bf16Dot::kStep == 0) {
-    const uint8_t* scales = row + narrow + 2 * format.tail;
-    for (uint64_t i = 0; i < narrow; i += Bf16Dot::kStep) {
+  } else if (format.encoding == RowEncoding::kFp8 &&
+             (format.width - format.tail) % Bf16Dot::kStep == 0) {
+    const Fp8StateRow parts(format, row);
+    for (int64_t i = 0; i < parts.codes; i += Bf16Dot::kStep) {
       F32 values[2];
       widen_fp8_pair(row + i, values);
-      const F32 scale = kFp8Gain * splat(power_of_two(scales[i / kFp8Run]));
+      const F32 scale = splat(parts.scale_at(i));
       store(out + i / 2, round_to_bf16(values[0] * scale, values[1] * scale));
     }
-    copy_bf16(row + narrow, format.tail, out + narrow / 2);
+    copy_bf16(parts.tail, format.tail, out + parts.codes / 2);
   } else {
     widen_state_row(format, row, out);
     narrow_in_place(out, format.width);

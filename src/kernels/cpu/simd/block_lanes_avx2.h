@@ -8,17 +8,8 @@ namespace {
 
 constexpr int kRowsAtOnce = 1;
 
-// Turns four vectors of two blocks each into four with a quarter of every block.
-LONGSKIM_INLINE void give_each_block_a_lane(Bytes (&vectors)[4]) {
-  const auto at = [&](int i) { return __m256i(vectors[i]); };
-  const __m256i low[] = {_mm256_unpacklo_epi32(at(0), at(1)), _mm256_unpacklo_epi32(at(2), at(3))};
-  const __m256i high[] = {_mm256_unpackhi_epi32(at(0), at(1)), _mm256_unpackhi_epi32(at(2), at(3))};
-  vectors[0] = Bytes(_mm256_unpacklo_epi64(low[0], low[1]));
-  vectors[1] = Bytes(_mm256_unpackhi_epi64(low[0], low[1]));
-  vectors[2] = Bytes(_mm256_unpacklo_epi64(high[0], high[1]));
-  vectors[3] = Bytes(_mm256_unpackhi_epi64(high[0], high[1]));
-}
-constexpr U32 kBlockOfLane = {0, 2, 4, 6, 1, 3, 5, 7};  // after that
+// What transpose_fours() makes of four vectors of blocks.
+constexpr U32 kBlockOfLane = {0, 2, 4, 6, 1, 3, 5, 7};
 
 // AVX2 has no dot product of bytes. Its 16-bit sums may wrap on the way, but they end within range.
 using BlockSums = __m256i;

@@ -8,17 +8,8 @@ namespace {
 
 constexpr int kRowsAtOnce = 2;
 
-// Turns four vectors of four blocks each into four with a quarter of every block.
-LONGSKIM_INLINE void give_each_block_a_lane(Bytes (&vectors)[4]) {
-  const auto at = [&](int i) { return __m512i(vectors[i]); };
-  const __m512i low[] = {_mm512_unpacklo_epi32(at(0), at(1)), _mm512_unpacklo_epi32(at(2), at(3))};
-  const __m512i high[] = {_mm512_unpackhi_epi32(at(0), at(1)), _mm512_unpackhi_epi32(at(2), at(3))};
-  vectors[0] = Bytes(_mm512_unpacklo_epi64(low[0], low[1]));
-  vectors[1] = Bytes(_mm512_unpackhi_epi64(low[0], low[1]));
-  vectors[2] = Bytes(_mm512_unpacklo_epi64(high[0], high[1]));
-  vectors[3] = Bytes(_mm512_unpackhi_epi64(high[0], high[1]));
-}
-constexpr U32 kBlockOfLane = {0, 4, 8, 12, 1, 5, 9, 13, 2, 6, 10, 14, 3, 7, 11, 15};  // after that
+// What transpose_fours() makes of four vectors of blocks.
+constexpr U32 kBlockOfLane = {0, 4, 8, 12, 1, 5, 9, 13, 2, 6, 10, 14, 3, 7, 11, 15};
 
 using BlockSums = I32;
 

@@ -36,6 +36,16 @@ LONGSKIM_INLINE Bytes in_register(Bytes value) {
   asm("" : "+v"(value));
   return value;
 }
+
+// Within each 16 bytes, lane i of vector j changes places with lane j of vector i.
+LONGSKIM_INLINE void transpose_fours(Bytes (&vectors)[4]) {
+  auto [a, b, c, d] = vectors;
+  interleave<4>(a, b);
+  interleave<4>(c, d);
+  interleave<8>(a, c);
+  interleave<8>(b, d);
+  vectors[0] = a, vectors[1] = c, vectors[2] = b, vectors[3] = d;
+}
 #endif
 
 // Lanes from `count` on are zero, and their memory is not touched.

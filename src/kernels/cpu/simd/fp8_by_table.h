@@ -5,6 +5,7 @@
 // goes into the input instead, once for all the rows that share it.
 #pragma once
 
+#include "base/floats.h"
 #include "kernels/cpu/simd/matmul.h"
 
 namespace longskim::cpu {
@@ -50,9 +51,9 @@ LONGSKIM_INLINE Bytes pick_bytes(Bytes first, Bytes second, Bytes indices) {
   return indices;
 }
 
+// The last code is NaN, which every tuned kernel reads as the next value up.
 consteval uint32_t bf16_of_fp8(uint32_t code) {
-  return code < 8 ? __builtin_bit_cast(uint32_t, float(code) / 512) >> 16
-                  : (code + (120 << 3)) << 4;
+  return __builtin_bit_cast(uint32_t, code == 0x7F ? 480.F : Fp8::decode(code)) >> 16;
 }
 
 constexpr ByteTable kLowBytes([](uint32_t code) consteval { return bf16_of_fp8(code); });

@@ -18,7 +18,8 @@ constexpr int64_t kRowUnit = 256;
 constexpr int kTokensForARow = 6;     // a piece of their inputs fills the first-level cache
 constexpr int64_t kRowsInABand = 16;  // they share those inputs before the next tokens come
 
-// Four steps of Fp4Dot, with the same rounding of inputs.
+// Four steps of Fp4Dot, with the same rounding of inputs. There a block has four lanes of a vector.
+// Transposed, it has one lane of four vectors.
 struct BlockLaneDot {
   static constexpr int64_t kStep = 4 * Fp4Dot::kStep;
   static constexpr int kTokens = 1;
@@ -43,9 +44,9 @@ struct BlockLaneDot {
       odd[i] = part.odd;
       scales[i] = Bytes(part.scale);
     }
-    give_each_block_a_lane(even);
-    give_each_block_a_lane(odd);
-    give_each_block_a_lane(scales);
+    transpose_fours(even);
+    transpose_fours(odd);
+    transpose_fours(scales);
     input.scale = F32(scales[0]);
     for (int i = 0; i < 4; ++i) {
       input.codes[2 * i] = even[i];
@@ -104,7 +105,7 @@ struct BlockLaneRow : NibbleRow<Codes> {
     const uint8_t* second = first + (is_whole ? kStepBytes / 2 : 0);
     Bytes pairs[] = {load<Bytes>(first), load<Bytes>(first + kBytes), load<Bytes>(second),
                      load<Bytes>(second + kBytes)};
-    give_each_block_a_lane(pairs);
+    transpose_fours(pairs);
     BlockLaneDot::Weights w;
     LONGSKIM_UNROLL
     for (int i = 0; i < 4; ++i) {

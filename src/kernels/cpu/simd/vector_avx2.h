@@ -88,6 +88,15 @@ I32 dot_signed_bytes(I32 sum, Bytes a, Bytes b) {
                    Bytes(_mm256_sign_epi8(__m256i(b), __m256i(a))));
 }
 
+// Within each 16 bytes, takes pieces of `a` and `b` by turns. `a` gets the first half of those.
+template <int kPieceBytes>
+LONGSKIM_INLINE void interleave(Bytes& a, Bytes& b) {
+  static_assert(kPieceBytes == 4 || kPieceBytes == 8);
+  const auto x = __m256i(a), y = __m256i(b);
+  a = Bytes(kPieceBytes == 4 ? _mm256_unpacklo_epi32(x, y) : _mm256_unpacklo_epi64(x, y));
+  b = Bytes(kPieceBytes == 4 ? _mm256_unpackhi_epi32(x, y) : _mm256_unpackhi_epi64(x, y));
+}
+
 Bytes narrow_to_bytes(const I32 (&lanes)[4]) {
   const __m256i mixed =
       _mm256_packs_epi16(_mm256_packs_epi32(__m256i(lanes[0]), __m256i(lanes[1])),

@@ -78,6 +78,15 @@ I32 dot_bytes(I32 sum, Bytes a0, Bytes b0, Bytes a1, Bytes b1) {
 
 I32 dot_signed_bytes(I32 sum, Bytes a, Bytes b) { return dot_bytes(sum, a ^ 128, b); }
 
+// Within each 16 bytes, takes pieces of `a` and `b` by turns. `a` gets the first half of those.
+template <int kPieceBytes>
+LONGSKIM_INLINE void interleave(Bytes& a, Bytes& b) {
+  static_assert(kPieceBytes == 4 || kPieceBytes == 8);
+  const auto x = __m512i(a), y = __m512i(b);
+  a = Bytes(kPieceBytes == 4 ? _mm512_unpacklo_epi32(x, y) : _mm512_unpacklo_epi64(x, y));
+  b = Bytes(kPieceBytes == 4 ? _mm512_unpackhi_epi32(x, y) : _mm512_unpackhi_epi64(x, y));
+}
+
 Bytes narrow_to_bytes(const I32 (&lanes)[4]) {
   const __m512i mixed =
       _mm512_packs_epi16(_mm512_packs_epi32(__m512i(lanes[0]), __m512i(lanes[1])),
