@@ -173,7 +173,8 @@ BenchReport run_bench(const std::filesystem::path& folder, EngineOptions engine_
   engine_options.step.logit_rows = engine_options.sequences;
   engine_options.step.tentative_rows = 0;
   engine_options.spare_scratch = LogFiller::kMostBytes;
-  // Before the model takes its memory. Later rows measure again if there is room beside it.
+  // Before the model takes its memory. One row of several is held against the limits just
+  // after it, if there is room to measure them beside the model.
   std::optional<Rates> limits = measure_limits(engine_options);
   Engine engine(folder, engine_options);
 
@@ -207,11 +208,12 @@ BenchReport run_bench(const std::filesystem::path& folder, EngineOptions engine_
     report.streams = true;
   }
   for (const int64_t depth : options.depths) {
-    if (!report.rows.empty() && engine.budget().available() >= limit_probe_bytes(engine_options)) {
-      limits = measure_limits(engine_options);
-    }
     BenchRow& row = report.rows.emplace_back(
         bench.measure(depth, start_of(depth), options.prefill, options.decode));
+    if (options.depths.size() > 1 &&
+        engine.budget().available() >= limit_probe_bytes(engine_options)) {
+      limits = measure_limits(engine_options);
+    }
     row.limits = limits;
     if (limits) add_rooflines(row, engine, options);
   }
