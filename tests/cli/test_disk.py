@@ -52,6 +52,20 @@ def test_the_first_run_hashes_streamed_weights_past_the_page_cache(longskim, tmp
     assert cached_bytes(shards) <= total_size(shards) // 4
 
 
+@pytest.mark.heavy
+def test_the_first_run_hashes_quantised_weights_past_the_page_cache(longskim, tmp_path):
+    model, store = tmp_path / "model", tmp_path / "store"
+    # A huge page comes in around each norm. That is a quarter of this model, and all of a tiny one.
+    longskim("synth", "qwen3", "--size=slice", "--out", model)
+    shards = list(model.glob("*.safetensors"))
+    forget(shards)
+    longskim("run", model, "Why?", "--max-tokens", 1, "--cache-dir", store, "--quantize=int8")
+    cached, size = cached_bytes(shards), total_size(shards)
+    shutil.rmtree(model)
+    assert list(store.glob("*/state/*/*")), "state is stored once the hash is known"
+    assert cached <= size // 2
+
+
 def test_bench_gives_the_hit_rate_and_the_bytes_read(longskim, tiny):
     bench = ["bench", tiny("deepseek-v4-flash"), "--prefill", 8, "--decode", 8, "--threads", 1]
     resident, streamed = (
