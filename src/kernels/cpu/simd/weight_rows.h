@@ -224,7 +224,15 @@ LONGSKIM_INLINE void unpack(const StoredMatrix& matrix, int64_t row, int64_t col
   uint8_t spare[Row::kSpareBytes];
   if (depth % Dot::kStep != 0) piece.pad(depth, spare);
   const int64_t steps = steps_over(depth, Dot::kStep);
-  for (int64_t step = 0; step < steps; ++step) put(step, piece.read(Dot{}, step));
+  int64_t step = 0;
+  if constexpr (std::is_same_v<typename Streaming<Dot, Row>::Type, Float32RunDot>) {
+    for (int64_t run = 0; run < depth / Float32RunDot::kStep; ++run) {
+      const Float32RunDot::Weights weights = piece.read(Float32RunDot{}, run);
+      LONGSKIM_UNROLL
+      for (int i = 0; i < Float32RunDot::kVectors; ++i) put(step++, weights.values[i]);
+    }
+  }
+  for (; step < steps; ++step) put(step, piece.read(Dot{}, step));
 }
 
 }  // namespace
