@@ -236,12 +236,23 @@ def test_several_models_stand_side_by_side(longskim, machine, tmp_path):
 
 
 @pytest.mark.heavy
+def test_grouped_attention_has_its_own_rate_where_the_file_gives_one(plan):
+    def decode(model, rates):
+        points = [{"kernel": name, "uses": 1000, "values_per_s": rate} for name, rate in rates]
+        found = plan(model, "--context", "32K", kernels=points)
+        return found["speeds"][-1]["decode_tokens_per_s"]
+
+    shared, both = [("attention", 1e4)], [("attention", 1e4), ("grouped attention", 2e4)]
+    assert decode("qwen3", both) == pytest.approx(2 * decode("qwen3", shared), rel=1e-3)
+    assert decode("kimi-k2.6", both) == decode("kimi-k2.6", shared)
+
+
 def test_bench_saves_a_machine_that_plan_reads(longskim, tiny, tmp_path):
     saved = tmp_path / "saved.json"
     flags = ["--prefill", 1, "--decode", 1, "--threads", 1]
     longskim("bench", tiny("qwen3"), *flags, "--save-machine", saved)
     kernels = {point["kernel"] for point in json.loads(saved.read_text())["kernels"]}
-    assert len(kernels) == 15
+    assert len(kernels) == 16
     assert "timing the kernels" in longskim("plan", "qwen3", "--machine", saved).stdout
     assert "timing the kernels" in longskim("plan", "qwen3", "--threads", 1).stdout
 

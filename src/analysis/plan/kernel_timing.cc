@@ -97,6 +97,17 @@ class KernelTimer {
     }
   }
 
+  void time_grouped_attention() {
+    constexpr int64_t kRows = 16 << 10, kWidth = 128;
+    Filled state(*this, {RowEncoding::kBf16, kWidth}, kRows, /*has_own_values=*/true);
+    for (const auto& [tokens, heads] : {std::pair(1, 2), {1, 8}, {24, 4}}) {
+      const int64_t depth = kRows - tokens;
+      time(ops::Attend{batch(state.sequence, depth, tokens), input(tokens, kWidth * heads),
+                       output(tokens, kWidth * heads), heads, 0.05F, state.log, state.values},
+           {1, tokens, depth});
+    }
+  }
+
   void time_delta_rule() {
     constexpr int64_t kHeads = 64, kWidth = 128, kAll = kHeads * kWidth;
     StateLayout layout;
@@ -123,20 +134,23 @@ class KernelTimer {
   }
 
  private:
-  // A sequence with one log of random rows.
+  // A sequence with a log of random rows, and perhaps another for values.
   struct Filled {
-    Filled(KernelTimer& timer, const RowFormat& narrow, int64_t rows)
+    Filled(KernelTimer& timer, const RowFormat& narrow, int64_t rows, bool has_own_values = false)
         : log(layout.log(timer.machine_.precision == Precision::kFast
                              ? narrow
                              : RowFormat{RowEncoding::kF32, narrow.width})),
+          values(has_own_values ? layout.log(log.format) : log),
           division(layout),
           sequence(division, *timer.backend_, rows) {
       sequence.prepare(rows);
-      timer.run(ops::Append{timer.batch(sequence, 0, rows), timer.input(rows, narrow.width), log});
+      const Batch all = timer.batch(sequence, 0, rows);
+      timer.run(ops::Append{all, timer.input(rows, narrow.width), log});
+      if (has_own_values) timer.run(ops::Append{all, timer.input(rows, narrow.width), values});
     }
 
     StateLayout layout;
-    const Log log;
+    const Log log, values;
     const StateDivision division;
     Sequence sequence;
   };
@@ -217,6 +231,7 @@ MachineProfile measure_this_machine(const EngineOptions& options,
   if (wanted("index")) timer.time_index(RowEncoding::kInt8);
   if (wanted("index fp4")) timer.time_index(RowEncoding::kFp4);
   if (wanted("attention")) timer.time_attention();
+  if (wanted("grouped attention")) timer.time_grouped_attention();
   if (wanted("delta rule")) timer.time_delta_rule();
   timer.time_rows();
   return machine;

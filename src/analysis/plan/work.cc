@@ -65,7 +65,7 @@ class WorkCounter {
     const int64_t log_row_bytes = encoded_bytes(op.keys.format) +
                                   (op.values == op.keys ? 0 : encoded_bytes(op.values.format));
     return {stage_,
-            "attention",
+            op.values == op.keys ? "attention" : "grouped attention",
             Work::Source::kState,
             reads * (op.queries.cols + op.out.cols) / group,
             sequences_ * tokens_ * (logged + recent) * group / reads,
