@@ -64,7 +64,7 @@ LONGSKIM_INLINE void round_row(const float* x, float scale, int32_t width, float
   const float unit = scale / kLargestWord;
   const WordRow row{{lengths[0] * unit, lengths[1] * unit}, {0, split, width}};
   store(out, row);
-  out += sizeof row / 4;
+  out += kLanes;
   LONGSKIM_UNROLL
   for (int part = 0; part < kParts; ++part) {
     const float factor = factor_to_words(lengths[part]);
