@@ -252,7 +252,7 @@ def test_bench_saves_a_machine_that_plan_reads(longskim, tiny, tmp_path):
     flags = ["--prefill", 1, "--decode", 1, "--threads", 1]
     longskim("bench", tiny("qwen3"), *flags, "--save-machine", saved)
     kernels = {point["kernel"] for point in json.loads(saved.read_text())["kernels"]}
-    assert len(kernels) == 16
+    assert len(kernels) == 17
     assert "timing the kernels" in longskim("plan", "qwen3", "--machine", saved).stdout
     assert "timing the kernels" in longskim("plan", "qwen3", "--threads", 1).stdout
 

@@ -97,13 +97,13 @@ class KernelTimer {
     }
   }
 
-  void time_grouped_attention() {
-    constexpr int64_t kRows = 16 << 10, kWidth = 128;
-    Filled state(*this, {RowEncoding::kBf16, kWidth}, kRows, /*has_own_values=*/true);
+  // For one token the log is long, since a model's layers push each other's out of the cache.
+  void time_grouped_attention(int64_t width) {
+    Filled state(*this, {RowEncoding::kBf16, width}, kTimedKeys, /*has_own_values=*/true);
     for (const auto& [tokens, heads] : {std::pair(1, 2), {1, 8}, {24, 4}}) {
-      const int64_t depth = kRows - tokens;
-      time(ops::Attend{batch(state.sequence, depth, tokens), input(tokens, kWidth * heads),
-                       output(tokens, kWidth * heads), heads, 0.05F, state.log, state.values},
+      const int64_t depth = kTimedKeys / (tokens > 1 ? 8 : 1) - tokens;
+      time(ops::Attend{batch(state.sequence, depth, tokens), input(tokens, width * heads),
+                       output(tokens, width * heads), heads, 0.05F, state.log, state.values},
            {1, tokens, depth});
     }
   }
@@ -231,7 +231,9 @@ MachineProfile measure_this_machine(const EngineOptions& options,
   if (wanted("index")) timer.time_index(RowEncoding::kInt8);
   if (wanted("index fp4")) timer.time_index(RowEncoding::kFp4);
   if (wanted("attention")) timer.time_attention();
-  if (wanted("grouped attention")) timer.time_grouped_attention();
+  for (const int64_t width : {64, 128}) {
+    if (wanted(grouped_attention_kernel(width))) timer.time_grouped_attention(width);
+  }
   if (wanted("delta rule")) timer.time_delta_rule();
   timer.time_rows();
   return machine;

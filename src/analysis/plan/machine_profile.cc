@@ -42,7 +42,7 @@ double Rates::roofline_seconds(const Work& work) const {
 double MachineProfile::cpu_seconds(const Work& work) const {
   auto curve = kernels.find(work.kernel);
   // A saved file may have one curve for all attention.
-  if (curve == kernels.end() && work.kernel == "grouped attention")
+  if (curve == kernels.end() && work.kernel.ends_with("attention"))
     curve = kernels.find("attention");
   if (curve == kernels.end()) return cpu.roofline_seconds(work);
   return work.values * seconds_on(curve->second, work.uses);

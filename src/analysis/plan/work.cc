@@ -65,7 +65,7 @@ class WorkCounter {
     const int64_t log_row_bytes = encoded_bytes(op.keys.format) +
                                   (op.values == op.keys ? 0 : encoded_bytes(op.values.format));
     return {stage_,
-            op.values == op.keys ? "attention" : "grouped attention",
+            op.values == op.keys ? "attention" : grouped_attention_kernel(op.keys.format.width),
             Work::Source::kState,
             reads * (op.queries.cols + op.out.cols) / group,
             sequences_ * tokens_ * (logged + recent) * group / reads,
@@ -128,6 +128,10 @@ std::string_view matrix_kernel(const StoredMatrix& matrix) {
 
 int64_t scored_rows(const ops::Select& op, int64_t depth) {
   return std::min(depth / op.keys.stride, op.pool ? op.pool.cols * op.block : INT64_MAX);
+}
+
+std::string_view grouped_attention_kernel(int64_t head_width) {
+  return head_width < 128 ? "narrow grouped attention" : "grouped attention";
 }
 
 int64_t attended_rows(const ops::Attend& op, int64_t depth) {

@@ -25,6 +25,7 @@ struct Work {
 };
 
 std::string_view matrix_kernel(const StoredMatrix& matrix);
+std::string_view grouped_attention_kernel(int64_t head_width);
 
 // The rows of a log that a token at `depth` scores, attends to, and has in its window.
 int64_t scored_rows(const ops::Select& op, int64_t depth);
