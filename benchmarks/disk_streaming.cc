@@ -30,7 +30,8 @@ namespace fs = std::filesystem;
 constexpr double kShareOfBound = 0.8;
 constexpr double kGainOverMapping = 1.5;
 constexpr int kLayers = 4, kExperts = 256;
-constexpr int kPromptTokens = 32, kWarmingTokens = 48, kTimedTokens = 64, kRounds = 2;
+constexpr int kPromptTokens = 32, kWarmingTokens = 48, kTimedTokens = 64, kRounds = 4;
+constexpr double kProbeSeconds = 1;
 
 // In a published trace of V4 Flash, the most used 4.5% of experts take 46% of choices: about 12 of
 // a layer. A bias that falls so steeply with the log of an expert's rank gives about the same.
@@ -69,39 +70,45 @@ std::vector<fs::path> shards_in(const fs::path& folder) {
   return shards;
 }
 
-// The best of a few depths of queue, for direct reads of 4 MiB at random.
-double disk_rate(const fs::path& folder) {
+// Direct reads of 4 MiB at random.
+double disk_rate(const fs::path& folder, int readers, double seconds) {
   constexpr int64_t kBytes = 4 << 20;
   const Checkpoint checkpoint(folder);
   Budget budget(INT64_MAX);
-  const ReadRoom room(budget, 16 * kBytes, "the probe");
-  std::fill_n(room.at(0), 16 * kBytes, std::byte{1});
-  double best = 0;
-  for (const int readers : {1, 2, 4, 16}) {
-    std::atomic<int64_t> bytes = 0;
-    const Stopwatch watch;
-    run_together(readers, readers, [&](int64_t reader, const std::stop_token& /*stop*/) {
-      for (Random random(readers, reader); watch.seconds() < 0.5; bytes += kBytes) {
-        const WatchedFile& file =
-            checkpoint.files()[random.below(std::ssize(checkpoint.files()))].contents();
-        file.read(random.below(std::ssize(file.bytes()) / kBytes) * kBytes,
-                  {room.at(reader * kBytes), kBytes});
-      }
-    });
-    best = std::max(best, bytes / watch.seconds());
-  }
-  return best;
+  const ReadRoom room(budget, readers * kBytes, "the probe");
+  std::fill_n(room.at(0), readers * kBytes, std::byte{1});
+  std::atomic<int64_t> bytes = 0;
+  const Stopwatch watch;
+  run_together(readers, readers, [&](int64_t reader, const std::stop_token& /*stop*/) {
+    for (Random random(readers, reader); watch.seconds() < seconds; bytes += kBytes) {
+      const WatchedFile& file =
+          checkpoint.files()[random.below(std::ssize(checkpoint.files()))].contents();
+      file.read(random.below(std::ssize(file.bytes()) / kBytes) * kBytes,
+                {room.at(reader * kBytes), kBytes});
+    }
+  });
+  return bytes / watch.seconds();
 }
 
-// Lower than disk_rate() where a host serves its virtual disk from the guest's processor time.
-double disk_rate_beside_busy_cores(const fs::path& folder) {
-  std::vector<std::jthread> spinners(usable_cores());
-  for (std::jthread& spinner : spinners) {
-    spinner = std::jthread([](const std::stop_token& stop) {
-      while (!stop.stop_requested()) std::this_thread::yield();
+// Its rate is measured afresh, since the best of several noisy samples is too high.
+int best_depth_of_queue(const fs::path& folder) {
+  std::pair<double, int> best;
+  for (const int readers : {1, 2, 4, 16}) {
+    best = std::max(best, {disk_rate(folder, readers, kProbeSeconds), readers});
+  }
+  return best.second;
+}
+
+// Lower where a host serves its virtual disk from the guest's processor time or memory bandwidth.
+double disk_rate_beside_busy_cores(const fs::path& folder, int readers) {
+  std::vector<std::jthread> scanners(usable_cores());
+  for (std::jthread& scanner : scanners) {
+    scanner = std::jthread([](const std::stop_token& stop) {
+      const std::string filler(512 << 20, 'x');
+      while (!stop.stop_requested()) LONGSKIM_CHECK(filler.find('y') == std::string::npos);
     });
   }
-  return disk_rate(folder);
+  return disk_rate(folder, readers, 2 * kProbeSeconds);
 }
 
 struct ChoiceCounter final : ChoiceWatcher {
@@ -235,13 +242,15 @@ bool measure(const fs::path& folder, int64_t times_the_cap, const fs::path& grou
   int64_t peak = 0;
   bool has_same_bits = true;
   DiskTraffic traffic;
+  const int readers = best_depth_of_queue(folder);
   for (int round = 0; round < kRounds; ++round) {
     const Outcome mapped = decode_in_group(folder, groups, INT64_MAX, cap);
+    const double rate_before = disk_rate(folder, readers, kProbeSeconds);
     const Outcome streamed = decode_in_group(folder, groups, cap, {});
-    const double rate_now = disk_rate(folder);
+    const double rate_now = (rate_before + disk_rate(folder, readers, kProbeSeconds)) / 2;
     traffic = streamed.traffic;
     rate += rate_now / kRounds;
-    busy_rate += disk_rate_beside_busy_cores(folder) / kRounds;
+    busy_rate += disk_rate_beside_busy_cores(folder, readers) / kRounds;
     reading_seconds += traffic.reading_seconds / kRounds;
     bound_seconds += traffic.missed_bytes / rate_now / kRounds;
     mapped_seconds += mapped.seconds / kRounds;
