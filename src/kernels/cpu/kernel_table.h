@@ -21,7 +21,7 @@ inline constexpr int kReadPatterns = 8;
 // A packed token is at most round_up(cols, kPackedUnit) floats.
 inline constexpr int64_t kPackedUnit = 128;
 // MatmulKernel::multiply's scratch holds a panel of weights, or else this many packed tokens.
-inline constexpr int64_t kPanelBytes = 16 << 10;
+inline constexpr int64_t kPanelBytes = 18 << 10;
 inline constexpr int64_t kMostPrescaledTokens = 6;
 
 // Some rows of a weight times some packed tokens.

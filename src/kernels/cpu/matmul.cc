@@ -42,11 +42,13 @@ struct RowBlocks {
   int64_t count;
 
   RowBlocks(int64_t outputs, int64_t cols, int64_t tokens, int64_t products, int threads) {
-    // Few tokens want long sequential reads. Many want small items, which even out the threads.
+    // Few tokens want long sequential reads. Many want small items, which even out the threads,
+    // but each item fetches all the inputs again.
     constexpr int64_t kWeightsPerStream = 4 << 20;
-    constexpr int64_t kRowsPerPanelItem = 64;
-    const int64_t wanted =
-        tokens > 8 ? outputs / kRowsPerPanelItem : outputs * cols / kWeightsPerStream;
+    constexpr int64_t kItemsPerThread = 16;
+    const int64_t panel_rows =
+        std::clamp<int64_t>(outputs * products / (kItemsPerThread * threads), 64, 256);
+    const int64_t wanted = tokens > 8 ? outputs / panel_rows : outputs * cols / kWeightsPerStream;
     const int64_t even = threads / std::gcd<int64_t>(threads, products);
     rows = round_up(ceil_div(outputs, round_up(std::max<int64_t>(wanted, 1), even)), 16);
     count = ceil_div(outputs, rows);

@@ -2,6 +2,7 @@
 // dot product, and the pieces' sums are added in order. One token and a thousand get the same bits.
 #pragma once
 
+#include "kernels/cpu/simd/weight_prefetch.h"
 #include "kernels/cpu/simd/weight_rows.h"
 
 namespace longskim::cpu {
@@ -14,17 +15,6 @@ constexpr int64_t kInputBlockBytes = 512 << 10;
 #else
 constexpr int64_t kInputBlockBytes = 256 << 10;
 #endif
-
-// How far ahead each of four streams is asked for, and into which cache. On Zen 4, either pair of
-// values is about a tenth slower with the other's instruction set.
-#ifdef __AVX512F__
-constexpr int64_t kPrefetchBytes = 1024;
-constexpr int kPrefetchInto = kSecondLevel;
-#else
-constexpr int64_t kPrefetchBytes = 384;
-constexpr int kPrefetchInto = kFirstLevel;
-#endif
-constexpr int64_t kInOrderPrefetchBytes = 8 << 10;
 
 // Four rows of a piece, unpacked, stay in the first-level cache beside a tile's inputs.
 template <class Dot>
@@ -105,17 +95,17 @@ LONGSKIM_INLINE void for_each_band_of_scales(const Product& product, const Body&
 
 // Where a line of weights takes little work, four streams from four quarters of the rows come
 // fastest. With more work, or in short bands, memory would idle. So those rows are taken in order,
-// and asked for far ahead, into the second-level cache.
+// and asked for far ahead.
 template <class Row>
 constexpr bool streams_in_order(int64_t tokens) {
   return Row::kBits == 8 || tokens > 1;
 }
 
-// One piece of four rows, unpacked in registers, times a tile of tokens. In order, it asks for as
-// many bytes from `ahead` on as it reads.
+// One piece of four rows, unpacked in registers, times a tile of tokens. In order, it takes a turn
+// of `ahead` for each line that it reads.
 template <class Dot, class Row, int kTokens>
 LONGSKIM_INLINE void stream_tile(const Row (&rows)[kTileRows], int64_t depth, const uint8_t* input,
-                                 const uint8_t* ahead, bool is_first_piece, Four* totals) {
+                                 WeightsAhead& ahead, bool is_first_piece, Four* totals) {
   constexpr int64_t kStepBytes = Dot::kStep * Row::kBits / 8;
   constexpr int64_t kStepsPerLine = steps_over(kCacheLine, kStepBytes);
   DotTile<Dot, kTokens> tile{input, packed_bytes<Dot>(depth)};
@@ -130,11 +120,9 @@ LONGSKIM_INLINE void stream_tile(const Row (&rows)[kTileRows], int64_t depth, co
       LONGSKIM_UNROLL
       for (int64_t line = 0; line < kStepBytes; line += kCacheLine) {
         if constexpr (streams_in_order<Row>(kTokens)) {
-          __builtin_prefetch(ahead, 0, kSecondLevel);
-          ahead += kCacheLine;
+          ahead.take_turn();
         } else {
-          __builtin_prefetch(row.values + step * kStepBytes + line + kPrefetchBytes, 0,
-                             kPrefetchInto);
+          ahead.prefetch.further_on_from(row.values + step * kStepBytes + line);
         }
       }
     }
@@ -153,7 +141,8 @@ void multiply_streaming(const Product& product) {
   const Pieces<Dot> pieces(matrix.cols);
   const int64_t quarter = steps_over(product.rows, kTileRows);
   const bool in_order = streams_in_order<Row>(tokens);
-  Four totals[Row::kMostStreamed] = {};
+  WeightsAhead ahead{.pace = steps_over(kCacheLine, steps_over(tokens, Dot::kTokens))};
+  Four totals[Streaming<Dot, Row>::kMostTokens] = {};
   for (int64_t offset = 0; offset < quarter; ++offset) {
     const auto row_number = [&](int r) {
       return smaller(in_order ? offset * kTileRows + r : r * quarter + offset, product.rows - 1);
@@ -164,9 +153,7 @@ void multiply_streaming(const Product& product) {
       for (int r = 0; r < kTileRows; ++r) {
         rows[r].point(matrix, product.first_row + row_number(r), col, depth);
       }
-      const int64_t next_tile = (product.first_row + row_number(0) + kTileRows) * matrix.cols;
-      const uint8_t* ahead =
-          matrix.values + (next_tile + kTileRows * col) * Row::kBits / 8 + kInOrderPrefetchBytes;
+      ahead.start_piece<Row>(matrix, product.first_row + row_number(0), col);
       const uint8_t* input = product.input + tokens * packed_bytes<Dot>(col);
       for (int64_t token = 0; token < tokens; token += Dot::kTokens) {
         with_count<Dot::kTokens>(
@@ -180,6 +167,17 @@ void multiply_streaming(const Product& product) {
       LONGSKIM_UNROLL
       for (int r = 0; r < kTileRows; ++r) output_row(product, t)[row_number(r)] = totals[t][r];
     }
+  }
+}
+
+// One piece of the four rows from `row` on, as [step][row].
+template <class Dot, class Row>
+LONGSKIM_INLINE void fill_panel(const Product& product, int64_t row, int64_t col, int64_t depth,
+                                typename Dot::Weights* panel) {
+  static_assert(kLongestPiece<Dot> / Dot::kStep * kTileRows * sizeof *panel <= kPanelBytes);
+  for (int r = 0; r < kTileRows; ++r) {
+    unpack<Dot, Row>(*product.weight, product.first_row + smaller(row + r, product.rows - 1), col,
+                     depth, [&](int64_t step, const auto& w) { panel[step * kTileRows + r] = w; });
   }
 }
 
@@ -208,11 +206,7 @@ template <class Dot, class Row>
 void multiply_panel(const Product& product, int64_t row, int64_t col, int64_t depth,
                     int64_t first_token, int64_t end_token, typename Dot::Weights* panel) {
   const StoredMatrix& matrix = *product.weight;
-  const int64_t rows = smaller(kTileRows, product.rows - row);
-  for (int r = 0; r < kTileRows; ++r) {
-    unpack<Dot, Row>(matrix, product.first_row + row + smaller(r, rows - 1), col, depth,
-                     [&](int64_t step, const auto& w) { panel[step * kTileRows + r] = w; });
-  }
+  fill_panel<Dot, Row>(product, row, col, depth, panel);
 
   // The next panel's bytes are asked for a few lines a tile, while this one is multiplied.
   const int64_t row_bytes = matrix.cols * Row::kBits / 8;
@@ -243,20 +237,64 @@ void multiply_panel(const Product& product, int64_t row, int64_t col, int64_t de
   }
 }
 
+// Some tokens, as an expert has in prefill: memory and arithmetic are both near their limits, and
+// must overlap. So rows are read in order, and the next are asked for evenly over all the steps.
+// It takes more than one tile of tokens, whose whole inputs should fit the second-level cache.
+template <class Dot, class Row>
+void multiply_in_order(const Product& shared, int64_t first_token, int64_t end_token,
+                       uint8_t* scratch) {
+  constexpr int64_t kStepBytes = kTileRows * Dot::kStep * Row::kBits / 8;
+  constexpr int kTurnsAStep = steps_over(kStepBytes, 2 * kCacheLine);
+  const Product product = shared;  // copies that the stores cannot alias
+  const StoredMatrix matrix = *product.weight;
+  auto* panel = reinterpret_cast<typename Dot::Weights*>(scratch);
+  const int64_t tiles = steps_over(end_token - first_token, Dot::kTokens);
+  const Pieces<Dot> pieces(matrix.cols);
+  WeightsAhead ahead{.pace = steps_over(kStepBytes, tiles * kTurnsAStep)};
+  for (int64_t row = 0; row < product.rows; row += kTileRows) {
+    prefetch_scales<Row>(matrix, product.first_row + row + 2 * kTileRows, kTileRows);
+    pieces.for_each([&](int64_t col, int64_t depth) __attribute__((always_inline)) {
+      fill_panel<Dot, Row>(product, row, col, depth, panel);
+      ahead.start_piece<Row>(matrix, product.first_row + row, col);
+      const int64_t pitch = packed_bytes<Dot>(depth);
+      const uint8_t* input = product.input + product.tokens * packed_bytes<Dot>(col);
+      for (int64_t token = first_token; token < end_token; token += Dot::kTokens) {
+        with_count<Dot::kTokens>(
+            end_token - token, [&]<int kTokens>() __attribute__((always_inline)) {
+              DotTile<Dot, kTokens> tile{input + token * pitch, pitch};
+              for (int64_t step = 0; step < steps_over(depth, Dot::kStep); ++step) {
+                LONGSKIM_UNROLL
+                for (int turn = 0; turn < kTurnsAStep; ++turn) ahead.take_turn();
+                tile.add(
+                    step, [&](int r) -> const auto& { return panel[step * kTileRows + r]; });
+              }
+              tile.finish([&](int t, Four sums) {
+                add_to_output(product, token + t, row, col == 0, sums);
+              });
+            });
+      }
+    });
+  }
+}
+
 template <class Dot, class Row>
 void multiply(const Product& whole, uint8_t* panel) {
-  static_assert(kLongestPiece<Dot> / Dot::kStep * kTileRows * sizeof(typename Dot::Weights) <=
-                kPanelBytes);
   using StreamingDot = typename Streaming<Dot, Row>::Type;
   Product product = whole;
   const int64_t cols = product.weight->cols;
-  if (product.tokens <= Row::kMostStreamed) {
+  const bool inputs_fit = product.tokens * packed_bytes<Dot>(cols) <= kInputBlockBytes;
+  if (product.tokens <= (inputs_fit ? Streaming<Dot, Row>::kMostTokens : Row::kMostStreamed)) {
     if (cols % StreamingDot::kStep == 0) return multiply_streaming<StreamingDot, Row>(product);
     // A last, short step of whole numbers may run on into the next row, as its inputs are zero
     // there. That leaves the last row.
     if (std::is_same_v<Dot, Int8Dot> && cols > Dot::kStep) {
       multiply_streaming<StreamingDot, Row>(rows_of(whole, 0, whole.rows - 1));
       product = rows_of(whole, whole.rows - 1, 1);
+    }
+  }
+  if constexpr (kBytes == kCacheLine) {  // narrower vectors are slower than memory by now
+    if (inputs_fit && product.tokens > Dot::kTokens) {
+      return multiply_in_order<Dot, Row>(product, 0, product.tokens, panel);
     }
   }
   // Many tokens: arithmetic is the limit, so weights are unpacked once for a block of them.

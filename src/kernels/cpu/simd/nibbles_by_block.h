@@ -97,6 +97,8 @@ struct BlockLaneRow : NibbleRow<Codes> {
     whole_steps = uint64_t(depth) / BlockLaneDot::kStep;
   }
 
+  void pad(int64_t /*depth*/, uint8_t* /*spare*/) {}  // read() stays within the row
+
   // A row may end half way through a step. The first half then stands in for the second, whose
   // inputs are zero.
   LONGSKIM_INLINE BlockLaneDot::Weights read(BlockLaneDot /*dot*/, int64_t step) const {
@@ -124,11 +126,12 @@ struct NextBand {
   Row start;
   int64_t cols_a_step;
   uint64_t col = 0;
+  WeightPrefetch prefetch;
 
   LONGSKIM_INLINE void prefetch_a_step() {
     LONGSKIM_UNROLL
     for (int64_t byte = 0; byte < Row::kStepBytes; byte += kCacheLine) {
-      __builtin_prefetch(start.values + col / 2 + byte, 0, kSecondLevel);
+      prefetch.line_at(start.values + col / 2 + byte);
     }
     __builtin_prefetch(start.scales + Row::scale_bytes(col));
     col += cols_a_step;
@@ -180,12 +183,72 @@ void multiply_by_row(const Product& band, int64_t col, int64_t depth, int64_t to
   shared_next.col = next.col;
 }
 
+// With 32 registers, a panel of unpacked weights feeds twelve dot products at once.
+struct BlockLanePanelDot : BlockLaneDot {
+  static constexpr int kTokens = 3;
+};
+
+template <>
+constexpr int64_t kLongestPiece<BlockLanePanelDot> = kLongestPiece<BlockLaneDot>;
+
+template <int kTokens>
+struct DotTile<BlockLanePanelDot, kTokens> : DotTile<BlockLaneDot, kTokens> {
+  template <class WeightsOf>
+  LONGSKIM_INLINE void add(int64_t step, const WeightsOf& weights_of) {
+    const auto x = [&](int t) -> const auto& {
+      return reinterpret_cast<const BlockLaneDot::Input*>(this->input + t * this->pitch)[step];
+    };
+    BlockSums whole[kTokens][kTileRows];
+    LONGSKIM_UNROLL
+    for (int i = 0; i < BlockLaneDot::kVectors; ++i) {
+      Bytes inputs[kTokens];
+      LONGSKIM_UNROLL
+      for (int t = 0; t < kTokens; ++t) inputs[t] = in_register(x(t).codes[i]);
+      LONGSKIM_UNROLL
+      for (int r = 0; r < kTileRows; ++r) {
+        const Bytes codes = in_register(weights_of(r).codes[i]);
+        LONGSKIM_UNROLL
+        for (int t = 0; t < kTokens; ++t) {
+          whole[t][r] = add_products(i == 0 ? x(t).unbias : whole[t][r], codes, inputs[t]);
+          asm volatile("" : "+v"(whole[t][r]));  // or GCC would finish one sum before the next
+        }
+      }
+    }
+    LONGSKIM_UNROLL
+    for (int t = 0; t < kTokens; ++t) {
+      LONGSKIM_UNROLL
+      for (int r = 0; r < kTileRows; ++r) {
+        F32& sum = this->sums[t][r];
+        sum = fma(to_float(total_of(whole[t][r])), weights_of(r).scale * x(t).scale, sum);
+      }
+    }
+  }
+};
+
+template <class Row>
+void multiply_by_panel(const Product& product, uint8_t* panel) {
+  constexpr int kTile = BlockLanePanelDot::kTokens;
+  const int64_t blocks = steps_over(
+      product.tokens * packed_bytes<BlockLaneDot>(product.weight->cols), kInputBlockBytes);
+  const int64_t block = steps_over(product.tokens, blocks * kTile) * kTile;
+  for (int64_t token = 0; token < product.tokens; token += block) {
+    multiply_in_order<BlockLanePanelDot, Row>(product, token,
+                                              smaller(token + block, product.tokens), panel);
+  }
+}
+
 template <class Codes>
 void multiply_nibbles(const Product& product, uint8_t* panel) {
   using Row = BlockLaneRow<Codes>;
   const int64_t cols = product.weight->cols;
   if (cols % kRowUnit != 0) return multiply<Fp4Dot, NibbleRow<Codes>>(product, panel);
-  if (product.tokens <= Row::kMostStreamed) return multiply_streaming<BlockLaneDot, Row>(product);
+  // A Zen 5 reads bands, whose scales are asked for too, faster than four streams.
+  if (product.tokens <= Row::kMostStreamed && !is_zen_5_or_later()) {
+    return multiply_streaming<BlockLaneDot, Row>(product);
+  }
+  if constexpr (kBytes == kCacheLine) {
+    if (product.tokens > kTokensForARow) return multiply_by_panel<Row>(product, panel);
+  }
   const int64_t group = steps_over(product.tokens, steps_over(product.tokens, kTokensForARow));
   for (int64_t row = 0; row < product.rows; row += kRowsInABand) {
     const Product band = rows_of(product, row, smaller(kRowsInABand, product.rows - row));

@@ -112,11 +112,20 @@ struct Fp8Row : PlainRow<8> {
 template <class Dot, class Row>
 struct Streaming {
   using Type = Dot;
+  static constexpr int64_t kMostTokens = Row::kMostStreamed;
 };
 template <>
 struct Streaming<Float32Dot, Fp8Row> {
   using Type = Float32RunDot;
+  static constexpr int64_t kMostTokens = Fp8Row::kMostStreamed;
 };
+#ifdef __AVX512BF16__
+template <>
+struct Streaming<Bf16Dot, Bf16Row> {
+  using Type = Bf16Dot;
+  static constexpr int64_t kMostTokens = 36;  // there is nothing to unpack
+};
+#endif
 
 struct Int8Row : PlainRow<8> {
   const uint8_t* scales;

@@ -1,0 +1,68 @@
+// Asking memory for weights before they are multiplied: how far ahead, and into which cache.
+#pragma once
+
+#include "kernels/cpu/simd/dots.h"
+
+namespace longskim::cpu {
+namespace {
+
+// Of AMD's processors, the Zen 5 is the first with this instruction.
+LONGSKIM_INLINE bool is_zen_5_or_later() {
+#ifdef __AVX512F__
+  return __builtin_cpu_is("amd") && __builtin_cpu_supports("avx512vp2intersect");
+#else
+  return false;
+#endif
+}
+
+// With AVX-512, a Zen 5 streams weights a tenth faster through its first-level cache, and a Zen 4 a
+// tenth faster through its second.
+struct WeightPrefetch {
+  bool into_first_level = is_zen_5_or_later();
+
+  LONGSKIM_INLINE void line_at(const uint8_t* address) const {
+    if (into_first_level) return __builtin_prefetch(address, 0, kFirstLevel);
+    __builtin_prefetch(address, 0, kSecondLevel);
+  }
+
+  // For each of four streams.
+  LONGSKIM_INLINE void further_on_from(const uint8_t* address) const {
+    if constexpr (kBytes < kCacheLine) return __builtin_prefetch(address + 384, 0, kFirstLevel);
+    line_at(address + (into_first_level ? 1536 : 1024));
+  }
+};
+
+// For rows that are read in order. They are asked for as they lie, `pace` bytes a turn, a tile of
+// rows and kLeadBytes before their use.
+struct WeightsAhead {
+  static constexpr int64_t kLeadBytes = 8 << 10;
+
+  int64_t pace;
+  const uint8_t* next = nullptr;
+  WeightPrefetch prefetch;
+
+  template <class Row>
+  LONGSKIM_INLINE void start_piece(const StoredMatrix& matrix, int64_t row, int64_t col) {
+    const int64_t weights_before = (row + kTileRows) * matrix.cols + kTileRows * col;
+    next = matrix.values + weights_before * Row::kBits / 8 + kLeadBytes;
+  }
+
+  LONGSKIM_INLINE void take_turn() {
+    prefetch.line_at(next);
+    next += pace;
+  }
+};
+
+// Only 4-bit weights have so many scales that waiting for them shows.
+template <class Row>
+LONGSKIM_INLINE void prefetch_scales(const StoredMatrix& matrix, int64_t row, int64_t count) {
+  if constexpr (Row::kBits == 4) {
+    const int64_t row_bytes = Row::scale_bytes(matrix.cols);
+    for (int64_t byte = 0; byte < count * row_bytes; byte += kCacheLine) {
+      __builtin_prefetch(matrix.scales + row * row_bytes + byte);
+    }
+  }
+}
+
+}  // namespace
+}  // namespace longskim::cpu
