@@ -197,8 +197,9 @@ BenchReport run_bench(const std::filesystem::path& folder, EngineOptions engine_
   trial.clear();
   engine.announce_device();
   engine.weights().preload();
-  // Before anything counts: touches the scratch memory, wakes the threads, and lets a GPU record
-  // the decoding step, which it does on seeing it twice.
+  if (options.prefill > 0) engine.runner().touch_scratch();
+  // Before anything counts: wakes the threads, and lets a GPU record the decoding step, which it
+  // does on seeing it twice.
   bench.measure(0, 0, std::min<int64_t>(options.prefill, 16), std::min<int64_t>(options.decode, 3));
 
   BenchReport report{"", options, engine.sequences(), engine.description(),

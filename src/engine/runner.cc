@@ -97,6 +97,15 @@ Runner::Runner(const Model& model, Backend& backend, const Route& route, Budget&
   for (auto* list : {&tokens_, &chunk_of_row_, &logit_picks_}) list->reserve(limits.rows);
 }
 
+void Runner::touch_scratch() {
+  const std::vector<std::byte> zeros(1 << 20);
+  const int64_t bytes = plan_.inputs + plan_.activations;
+  for (int64_t done = 0; done < bytes; done += std::ssize(zeros)) {
+    backend_.upload(scratch_->address() + done,
+                    std::span(zeros).first(std::min(std::ssize(zeros), bytes - done)));
+  }
+}
+
 void Runner::describe(const Chunk& chunk, bool updates_carries) {
   const int64_t rows = std::ssize(chunk.tokens);
   LONGSKIM_CHECK(rows > 0 && chunk.logit_rows <= rows &&

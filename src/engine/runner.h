@@ -59,6 +59,9 @@ class Runner {
 
   const StepLimits& limits() const { return limits_; }
 
+  // Before the first step: makes the system hand over the scratch memory's pages now.
+  void touch_scratch();
+
   // Each sequence may appear once. Token ids must be in the vocabulary. Allocates nothing but the
   // pages that sequences grow into. The chunks must stay valid until commit(). Throws ReadFailure
   // if a file fails. After any throw, the sequences' carries are part updated.
