@@ -102,7 +102,14 @@ void gather(const RowFormat& shared_format, const StoredRows& rows, float* out, 
 class RowPrefetcher {
  public:
   RowPrefetcher(const StoredRows& rows, int64_t turns)
-      : rows_(rows), lines_a_turn_(steps_over(rows.count * (rows.bytes / kCacheLine + 2), turns)) {}
+      : rows_(rows), lines_a_turn_(steps_over(rows.count * (rows.bytes / kCacheLine + 2), turns)) {
+    // Each scattered row misses the TLB, and even a prefetch waits for that. These waits overlap.
+    for (int64_t row = 0; row < rows.count; ++row) {
+      if (row > 0 && rows.starts[row] == rows.starts[row - 1] + rows.bytes) continue;
+      __builtin_prefetch(rows.starts[row], 0, kSecondLevel);
+      __builtin_prefetch(rows.starts[row] + rows.bytes - 1, 0, kSecondLevel);
+    }
+  }
 
   LONGSKIM_INLINE void take_turn() {
     for (int64_t line = 0; line < lines_a_turn_ && row_ < rows_.count; ++line) {
