@@ -144,7 +144,7 @@ struct KeyKernels {
   // with the even columns of each block before its odd ones. Null for float32.
   void (*unpack)(const RowFormat& format, const IndexKeys& stored, uint8_t* rows, int64_t pitch,
                  float* scales);
-  // Writes whole groups of four scores.
+  // Writes whole groups of up to eight scores.
   void (*score)(IndexQueries queries, IndexKeys keys, UpcomingKeys upcoming, float* scores);
 };
 

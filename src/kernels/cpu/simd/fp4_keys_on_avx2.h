@@ -38,32 +38,33 @@ inline void unpack_small_keys(const RowFormat& format, const IndexKeys& shared, 
 }
 
 struct SmallKeys {
-  template <int kGroups>
+  template <int kKeys, int kGroups>
   static LONGSKIM_INLINE void multiply(const Bytes* groups, int64_t steps,
-                                       const uint8_t* const* keys, F32 (*products)[kGroups]) {
+                                       const uint8_t* const* keys,
+                                       F32 (&products)[kKeys][kGroups]) {
     constexpr int kBlockSteps = kFp4Block / 4;
     static_assert(2 * kBlockSteps * kFp4Bias * 2 * kQueryBias < 1 << 15);
     const int64_t blocks = steps / kBlockSteps;
-    I32 sums[kTileRows][kGroups];
-    for_each_in_tile<kGroups>([&](int r, int g) __attribute__((always_inline)) {
+    I32 sums[kKeys][kGroups];
+    for_each_in_tile<kKeys, kGroups>([&](int r, int g) __attribute__((always_inline)) {
       sums[r][g] = I32{} + load<int32_t>(keys[r] + 4 * (steps + blocks));
     });
     for (int64_t block = 0; block < blocks; ++block) {
-      __m256i words[kTileRows][kGroups] = {};
+      __m256i words[kKeys][kGroups] = {};
       LONGSKIM_UNROLL
       for (int i = 0; i < kBlockSteps; ++i) {
         const int64_t step = block * kBlockSteps + i;
-        for_each_in_tile<kGroups>([&](int r, int g) __attribute__((always_inline)) {
+        for_each_in_tile<kKeys, kGroups>([&](int r, int g) __attribute__((always_inline)) {
           const auto key = Bytes(I32{} + load<int32_t>(keys[r] + 4 * step));
           words[r][g] = add_pair_sums(words[r][g], groups[g * (2 + steps) + 2 + step], key);
         });
       }
-      for_each_in_tile<kGroups>([&](int r, int g) __attribute__((always_inline)) {
+      for_each_in_tile<kKeys, kGroups>([&](int r, int g) __attribute__((always_inline)) {
         const __m256i factors = _mm256_set1_epi32(load<int32_t>(keys[r] + 4 * (steps + block)));
         sums[r][g] += I32(_mm256_madd_epi16(words[r][g], factors));
       });
     }
-    for_each_in_tile<kGroups>([&](int r, int g) __attribute__((always_inline)) {
+    for_each_in_tile<kKeys, kGroups>([&](int r, int g) __attribute__((always_inline)) {
       products[r][g] = to_float(sums[r][g]);
     });
   }

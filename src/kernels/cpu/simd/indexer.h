@@ -10,6 +10,7 @@ namespace {
 
 LONGSKIM_INLINE float unpack_int8_key(const uint8_t* stored, int64_t width, uint8_t* out) {
   int64_t i = 0;
+#pragma GCC unroll 4
   for (; i + kBytes <= width; i += kBytes) {
     store(out + i, load<Bytes>(stored + i) + uint8_t{kKeyBias});
   }
@@ -24,6 +25,7 @@ struct Fp4KeyScales {
 
   LONGSKIM_INLINE Fp4KeyScales(const uint8_t* stored, int64_t width)
       : exponents(stored + width / 2) {
+#pragma GCC unroll 4
     for (int64_t block = 0; block < width / kFp4Block; ++block) {
       top = exponents[block] > top ? exponents[block] : top;
     }
@@ -66,22 +68,27 @@ LONGSKIM_INLINE float unpack_fp4_key(const uint8_t* stored, int64_t width, uint8
   return scales.unit();
 }
 
-inline void unpack_keys(const RowFormat& format, const IndexKeys& stored, uint8_t* rows,
+inline void unpack_keys(const RowFormat& format, const IndexKeys& shared, uint8_t* rows,
                         int64_t pitch, float* scales) {
-  const int64_t width = format.width;
+  const IndexKeys stored = shared;  // a store of bytes could change the original
   const bool is_fp4 = format.encoding == RowEncoding::kFp4;
-  for (int64_t key = 0; key < stored.count; ++key) {
-    const uint8_t* row = stored.rows + key * stored.pitch;
-    scales[key] = is_fp4 ? unpack_fp4_key(row, width, rows + key * pitch)
-                         : unpack_int8_key(row, width, rows + key * pitch);
-  }
+  const auto unpack_all = [&](int64_t width) __attribute__((always_inline)) {
+    for (int64_t key = 0; key < stored.count; ++key) {
+      const uint8_t* row = stored.rows + key * stored.pitch;
+      scales[key] = is_fp4 ? unpack_fp4_key(row, width, rows + key * pitch)
+                           : unpack_int8_key(row, width, rows + key * pitch);
+    }
+  };
+  constexpr int64_t kReleasedWidth = 128;  // as a constant, it leaves no loop within a key
+  if (format.width == kReleasedWidth) return unpack_all(kReleasedWidth);
+  unpack_all(format.width);
 }
 
-// Calls body(key, group) for four keys and kGroups groups of heads.
-template <int kGroups, class Body>
+// Calls body(key, group) for kKeys keys and kGroups groups of heads.
+template <int kKeys, int kGroups, class Body>
 LONGSKIM_INLINE void for_each_in_tile(const Body& body) {
   LONGSKIM_UNROLL
-  for (int r = 0; r < kTileRows; ++r) {
+  for (int r = 0; r < kKeys; ++r) {
     LONGSKIM_UNROLL
     for (int g = 0; g < kGroups; ++g) body(r, g);
   }
@@ -98,61 +105,76 @@ struct PlainKeys {
   }
 
   // The dot products of a tile.
-  template <int kGroups>
+  template <int kKeys, int kGroups>
   static LONGSKIM_INLINE void multiply(const Bytes* groups, int64_t steps,
-                                       const uint8_t* const* keys, F32 (*products)[kGroups]) {
+                                       const uint8_t* const* keys,
+                                       F32 (&products)[kKeys][kGroups]) {
     const int64_t pitch = 2 + steps;
-    Sum sums[kTileRows][kGroups];
-    for_each_in_tile<kGroups>([&](int r, int g) __attribute__((always_inline)) {
+    Sum sums[kKeys][kGroups];
+    for_each_in_tile<kKeys, kGroups>([&](int r, int g) __attribute__((always_inline)) {
       sums[r][g] = Sum(groups[g * pitch + 1]);
     });
     for (int64_t step = 0; step < steps; ++step) {
-      for_each_in_tile<kGroups>([&](int r, int g) __attribute__((always_inline)) {
+      for_each_in_tile<kKeys, kGroups>([&](int r, int g) __attribute__((always_inline)) {
         sums[r][g] = add(sums[r][g], keys[r] + 4 * step, groups[g * pitch + 2 + step]);
       });
     }
-    for_each_in_tile<kGroups>([&](int r, int g) __attribute__((always_inline)) {
+    for_each_in_tile<kKeys, kGroups>([&](int r, int g) __attribute__((always_inline)) {
       products[r][g] = __builtin_convertvector(sums[r][g], F32);
     });
   }
 };
 
-// Adds kGroups groups of heads to the scores of four keys.
-template <class Keys, int kGroups>
+// Adds kGroups groups of heads to the scores of kKeys keys.
+template <class Keys, int kKeys, int kGroups>
 LONGSKIM_INLINE void score_tile(const Bytes* groups, int64_t steps, const uint8_t* const* keys,
                                 F32* totals) {
-  F32 products[kTileRows][kGroups];
+  F32 products[kKeys][kGroups];
   Keys::multiply(groups, steps, keys, products);
-  for_each_in_tile<kGroups>([&](int r, int g) __attribute__((always_inline)) {
+  for_each_in_tile<kKeys, kGroups>([&](int r, int g) __attribute__((always_inline)) {
     totals[r] = fma(F32(groups[g * (2 + steps)]), max(F32{}, products[r][g]), totals[r]);
   });
 }
 
-template <class Keys>
-void score_keys_as(IndexQueries queries, IndexKeys keys, UpcomingKeys upcoming, float* scores) {
-  constexpr int kMostGroups = kTileTokens * 2 / 3;
+template <class Keys, int kKeys, int kMostGroups>
+void score_in_tiles(IndexQueries queries, IndexKeys keys, UpcomingKeys upcoming, float* scores) {
   const auto* vectors = reinterpret_cast<const Bytes*>(queries.vectors);
   const int64_t groups = steps_over(queries.heads, kLanes);
-  for (int64_t key = 0; key < keys.count; key += kTileRows) {
-    const uint8_t* rows[kTileRows];
+  for (int64_t key = 0; key < keys.count; key += kKeys) {
+    const uint8_t* rows[kKeys];
     LONGSKIM_UNROLL
-    for (int r = 0; r < kTileRows; ++r) {
+    for (int r = 0; r < kKeys; ++r) {
       rows[r] = keys.rows + smaller(key + r, keys.count - 1) * keys.pitch;
     }
-    for (int64_t byte = 0; byte < kTileRows * upcoming.pitch; byte += kCacheLine) {
+    for (int64_t byte = 0; byte < kKeys * upcoming.pitch; byte += kCacheLine) {
       __builtin_prefetch(upcoming.rows + key * upcoming.pitch + byte);
     }
-    F32 totals[kTileRows] = {};
+    F32 totals[kKeys] = {};
     for (int64_t group = 0; group < groups; group += kMostGroups) {
       with_count<kMostGroups>(
           groups - group, [&]<int kGroups>() __attribute__((always_inline)) {
-            score_tile<Keys, kGroups>(vectors + group * (2 + queries.steps), queries.steps, rows,
-                                      totals);
+            score_tile<Keys, kKeys, kGroups>(vectors + group * (2 + queries.steps), queries.steps,
+                                             rows, totals);
           });
+      if (kKeys > kTileRows) break;  // they take one pass, and so totals need no registers in it
     }
-    const Four sums = sum_each(totals[0], totals[1], totals[2], totals[3]);
-    store(scores + key, keys.scales ? sums * load<Four>(keys.scales + key) : sums);
+    LONGSKIM_UNROLL
+    for (int r = 0; r < kKeys; r += 4) {
+      const Four sums = sum_each(totals[r], totals[r + 1], totals[r + 2], totals[r + 3]);
+      store(scores + key + r, keys.scales ? sums * load<Four>(keys.scales + key + r) : sums);
+    }
   }
+}
+
+template <class Keys>
+void score_keys_as(IndexQueries queries, IndexKeys keys, UpcomingKeys upcoming, float* scores) {
+  // Where 32 heads are only two vectors, four keys give too few sums to keep the multipliers busy.
+  if constexpr (kLanes == 16) {
+    if (queries.heads <= 2 * kLanes) {
+      return score_in_tiles<Keys, 2 * kTileRows, 2>(queries, keys, upcoming, scores);
+    }
+  }
+  score_in_tiles<Keys, kTileRows, kTileTokens * 2 / 3>(queries, keys, upcoming, scores);
 }
 
 inline void turn_keys(const IndexKeys& keys, int64_t steps, uint8_t* turned) {
