@@ -1,4 +1,4 @@
-// What nibbles_by_block.h needs of AVX2.
+// What block_lanes.h needs of AVX2.
 #pragma once
 
 #include "kernels/cpu/simd/weight_rows.h"

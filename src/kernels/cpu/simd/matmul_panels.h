@@ -1,0 +1,136 @@
+// Weights times many tokens. Four rows are unpacked into a panel, once for a block of tokens.
+#pragma once
+
+#include "kernels/cpu/simd/product.h"
+#include "kernels/cpu/simd/weight_prefetch.h"
+
+namespace longskim::cpu {
+namespace {
+
+// The inputs that a thread works through between two unpackings stay in the second-level cache,
+// which has a megabyte or more wherever there is AVX-512's bf16.
+#ifdef __AVX512BF16__
+constexpr int64_t kInputBlockBytes = 512 << 10;
+#else
+constexpr int64_t kInputBlockBytes = 256 << 10;
+#endif
+
+// Cuts the tokens into nearly equal blocks of whole tiles, of which `depth` columns stay cached.
+template <class Dot, class Body>
+LONGSKIM_INLINE void for_each_block_of_tokens(int64_t tokens, int64_t depth, const Body& body) {
+  const int64_t blocks = steps_over(tokens * packed_bytes<Dot>(depth), kInputBlockBytes);
+  const int64_t block = steps_over(tokens, blocks * Dot::kTokens) * Dot::kTokens;
+  for (int64_t first = 0; first < tokens; first += block) {
+    body(first, smaller(first + block, tokens));
+  }
+}
+
+// One piece of the four rows from `row` on, as [step][row].
+template <class Dot, class Row>
+LONGSKIM_INLINE void fill_panel(const Product& product, int64_t row, int64_t col, int64_t depth,
+                                typename Dot::Weights* panel) {
+  static_assert(kLongestPiece<Dot> / Dot::kStep * kTileRows * sizeof *panel <= kPanelBytes);
+  for (int r = 0; r < kTileRows; ++r) {
+    unpack<Dot, Row>(*product.weight, product.first_row + smaller(row + r, product.rows - 1), col,
+                     depth, [&](int64_t step, const auto& w) { panel[step * kTileRows + r] = w; });
+  }
+}
+
+// With AVX2's floats, the first-level cache also has room for the next tile's inputs.
+template <class Dot, int kTokens>
+LONGSKIM_INLINE void add_panel(DotTile<Dot, kTokens>& tile, const typename Dot::Weights* panel,
+                               int64_t steps, const uint8_t* next_inputs) {
+  const auto add = [&](int64_t step) __attribute__((always_inline)) {
+    tile.add(
+        step, [&](int r) -> const auto& { return panel[step * kTileRows + r]; });
+  };
+  int64_t step = 0;
+  if constexpr (2 * kBytes == kCacheLine && std::is_same_v<Dot, Float32Dot>) {
+    for (; step + 2 <= steps; step += 2, next_inputs += kTokens * kCacheLine) {
+      LONGSKIM_UNROLL
+      for (int t = 0; t < kTokens; ++t) __builtin_prefetch(next_inputs + t * kCacheLine);
+      add(step);
+      add(step + 1);
+    }
+  }
+  for (; step < steps; ++step) add(step);
+}
+
+// One piece of four rows, unpacked into the panel, times a block of tokens.
+template <class Dot, class Row>
+void multiply_panel(const Product& product, int64_t row, int64_t col, int64_t depth,
+                    int64_t first_token, int64_t end_token, typename Dot::Weights* panel) {
+  const StoredMatrix& matrix = *product.weight;
+  fill_panel<Dot, Row>(product, row, col, depth, panel);
+
+  // The next panel's bytes are asked for a few lines a tile, while this one is multiplied.
+  const int64_t row_bytes = matrix.cols * Row::kBits / 8;
+  const int64_t lines = steps_over(depth * Row::kBits / 8, kCacheLine);
+  const int64_t lines_per_tile =
+      steps_over(lines, steps_over(end_token - first_token, Dot::kTokens));
+  const uint8_t* next =
+      matrix.values + (product.first_row + row + kTileRows) * row_bytes + col * Row::kBits / 8;
+
+  const int64_t steps = steps_over(depth, Dot::kStep);
+  const int64_t pitch = packed_bytes<Dot>(depth);
+  const uint8_t* input = product.input + product.tokens * packed_bytes<Dot>(col);
+  for (int64_t token = first_token, line = 0; token < end_token; token += Dot::kTokens) {
+    for (const int64_t end = smaller(line + lines_per_tile, lines); line < end; ++line) {
+      LONGSKIM_UNROLL
+      for (int r = 0; r < kTileRows; ++r) {
+        __builtin_prefetch(next + r * row_bytes + line * kCacheLine, 0, kSecondLevel);
+      }
+    }
+    const int64_t next_token =
+        token + Dot::kTokens < end_token ? token + Dot::kTokens : first_token;
+    with_count<Dot::kTokens>(end_token - token, [&]<int kTokens>() {
+      DotTile<Dot, kTokens> tile{input + token * pitch, pitch};
+      add_panel(tile, panel, steps, input + next_token * pitch);
+      tile.finish(
+          [&](int t, Four sums) { add_to_output(product, token + t, row, col == 0, sums); });
+    });
+  }
+}
+
+// Some tokens, as an expert has in prefill: memory and arithmetic are both near their limits, and
+// must overlap. So rows are read in order, and the next are asked for evenly over all the steps.
+// It takes more than one tile of tokens, whose whole inputs should fit the second-level cache.
+template <class Dot, class Row>
+void multiply_in_order(const Product& shared, int64_t first_token, int64_t end_token,
+                       uint8_t* scratch) {
+  constexpr int64_t kStepBytes = kTileRows * Dot::kStep * Row::kBits / 8;
+  constexpr int kTurnsAStep = steps_over(kStepBytes, 2 * kCacheLine);
+  const Product product = shared;  // copies that the stores cannot alias
+  const StoredMatrix matrix = *product.weight;
+  auto* panel = reinterpret_cast<typename Dot::Weights*>(scratch);
+  const int64_t tiles = steps_over(end_token - first_token, Dot::kTokens);
+  const Pieces<Dot> pieces(matrix.cols);
+  WeightsAhead ahead{.pace = steps_over(kStepBytes, tiles * kTurnsAStep)};
+  for (int64_t row = 0; row < product.rows; row += kTileRows) {
+    prefetch_scales<Row>(matrix, product.first_row + row + 2 * kTileRows, kTileRows);
+    pieces.for_each([&](int64_t col, int64_t depth) __attribute__((always_inline)) {
+      fill_panel<Dot, Row>(product, row, col, depth, panel);
+      ahead.start_piece<Row>(matrix, product.first_row + row, col);
+      const int64_t pitch = packed_bytes<Dot>(depth);
+      const uint8_t* input = product.input + product.tokens * packed_bytes<Dot>(col);
+      for (int64_t token = first_token; token < end_token; token += Dot::kTokens) {
+        with_count<Dot::kTokens>(
+            end_token - token, [&]<int kTokens>() __attribute__((always_inline)) {
+              DotTile<Dot, kTokens> tile{input + token * pitch, pitch};
+              for (int64_t step = 0; step < steps_over(depth, Dot::kStep); ++step) {
+                LONGSKIM_UNROLL
+                for (int turn = 0; turn < kTurnsAStep; ++turn) ahead.take_turn();
+                tile.add(
+                    step, [&](int r) -> const auto& { return panel[step * kTileRows + r]; });
+              }
+              tile.finish([&](int t, Four sums) {
+                add_to_output(product, token + t, row, col == 0, sums);
+              });
+            });
+      }
+    });
+  }
+}
+
+}  // namespace
+}  // namespace longskim::cpu
