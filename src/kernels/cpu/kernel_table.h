@@ -46,6 +46,9 @@ struct MatmulKernels {
   MatmulKernel float32;  // the input stays float32
   MatmulKernel narrow;   // the fastest that this instruction set has for the storage
   void (*widen_row)(const StoredMatrix& weight, int64_t row, float* out);  // to whole vectors
+  // out = Σ_j x[j] · row (first_row + j), to whole vectors. It has the bits of WeightedSums.
+  void (*sum_rows)(const StoredMatrix& weight, int64_t first_row, int64_t rows, const float* x,
+                   float* out);
 };
 
 // out[m] = Σ_j weights[m][j] · sources[j], summed in the order of j. Pitches are in floats.

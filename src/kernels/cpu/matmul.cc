@@ -126,22 +126,33 @@ void plan(const ops::MatmulTransposed& op, int threads, Workspace& workspace) {
 
 void run_tuned(const ops::MatmulTransposed& op, Team& team) {
   const StoredMatrix& weight = team.context.matrix(op.weight);
-  const auto widen_row = kernels_for(team.kernels, weight.storage).widen_row;
+  const MatmulKernels& kernels = kernels_for(team.kernels, weight.storage);
   const Slots<float> widened = widened_groups(op, team.pool.size(), team.workspace);
   const int64_t pitch = widened_pitch(op);
   team.pool.for_each(op.groups, [&](int64_t group, int thread) {
+    const auto x = [&](int64_t token) {
+      return row_of(op.x, token) + group * (op.x.cols / op.groups);
+    };
+    const auto out = [&](int64_t token) {
+      return row_of(op.out, token) + group * (op.out.cols / op.groups);
+    };
+    if (op.x.rows == 1) {  // memory is the limit, so the weights are not copied first
+      kernels.sum_rows(weight, group * op.group_rows, op.depth, x(0), widened[thread]);
+      std::copy_n(widened[thread], weight.cols, out(0));
+      return;
+    }
     for (int64_t i = 0; i < op.depth; ++i) {
-      widen_row(weight, group * op.group_rows + i, widened[thread] + i * pitch);
+      kernels.widen_row(weight, group * op.group_rows + i, widened[thread] + i * pitch);
     }
     constexpr int64_t kTokensPerPass = 48;  // their inputs stay cached while the columns go by
     for (int64_t token = 0; token < op.x.rows; token += kTokensPerPass) {
-      team.kernels.weighted_sums({.weights = row_of(op.x, token) + group * (op.x.cols / op.groups),
+      team.kernels.weighted_sums({.weights = x(token),
                                   .weight_pitch = op.x.pitch / 4,
                                   .sources = widened[thread],
                                   .source_pitch = pitch,
                                   .source_count = op.depth,
                                   .width = weight.cols,
-                                  .out = row_of(op.out, token) + group * (op.out.cols / op.groups),
+                                  .out = out(token),
                                   .out_pitch = op.out.pitch / 4,
                                   .out_count = std::min(kTokensPerPass, op.x.rows - token)});
     }

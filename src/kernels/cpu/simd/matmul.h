@@ -48,11 +48,34 @@ void widen_row(const StoredMatrix& weight, int64_t row, float* out) {
   });
 }
 
+template <class Row>
+void sum_rows(const StoredMatrix& shared, int64_t first_row, int64_t rows, const float* x,
+              float* out) {
+  const StoredMatrix weight = shared;  // a copy that the stores cannot alias
+  const Pieces<Float32Dot> pieces(weight.cols);
+  const WeightPrefetch prefetch;
+  for (int64_t col = 0; col < weight.cols; col += kLanes) store(out + col, F32{});
+  for (int64_t j = 0; j < rows; ++j) {
+    const F32 factor = splat(x[j]);
+    pieces.for_each([&](int64_t col, int64_t depth) __attribute__((always_inline)) {
+      const uint8_t* ahead = weight.values +
+                             ((first_row + j) * weight.cols + col) * Row::kBits / 8 +
+                             WeightsAhead::kLeadBytes;
+      unpack<Float32Dot, Row>(weight, first_row + j, col, depth, [&](int64_t step, F32 w) {
+        prefetch.line_at(ahead + step * kLanes * Row::kBits / 8);
+        float* sum = out + col + step * kLanes;
+        store(sum, fma(factor, w, load(sum)));
+      });
+    });
+  }
+}
+
 template <class Row, class NarrowDot>
 constexpr MatmulKernels matmul_kernels() {
   return {{pack<Float32Dot>, multiply<Float32Dot, Row>},
           {pack<NarrowDot>, multiply<NarrowDot, Row>},
-          widen_row<Row>};
+          widen_row<Row>,
+          sum_rows<Row>};
 }
 
 }  // namespace
