@@ -13,6 +13,7 @@ namespace longskim::cpu {
 namespace {
 
 constexpr float kShiftedFp8Gain = 0x1p120F;
+constexpr int64_t kLeastBytesForFourStreams = 160 << 10;  // of a band; each stream starts cold
 
 // Float32Dot, two steps at a time, with the even columns of each vector before its odd ones.
 struct EvensFirstDot {
@@ -90,7 +91,11 @@ inline void multiply_fp8(const Product& product, uint8_t* panel) {
     prescale(band, panel);
     Product scaled = band;
     scaled.input = panel;
-    multiply_streaming<EvensFirstDot, ShiftedFp8Row>(scaled);
+    if (band.rows * matrix.cols < kLeastBytesForFourStreams) {
+      stream_rows<EvensFirstDot, ShiftedFp8Row, /*kInOrder=*/true>(scaled);
+    } else {
+      multiply_streaming<EvensFirstDot, ShiftedFp8Row>(scaled);
+    }
     // An input times its scale overflows from 256 on.
     if (!has_finite_results(band)) multiply<Float32Dot, Fp8Row>(band, panel);
   });

@@ -8,16 +8,14 @@ namespace longskim::cpu {
 namespace {
 
 // Where a line of weights takes little work, four streams from four quarters of the rows come
-// fastest. With more work, or in short bands, memory would idle. So those rows are taken in order,
-// and asked for far ahead.
+// fastest. With more work, memory would idle, so the rows are taken in order and asked for far
+// ahead. The boundary was measured on a Zen 3 for AVX2, and on a Zen 4 and 5 for AVX-512.
 template <class Row>
-constexpr bool streams_in_order(int64_t tokens) {
-  return Row::kBits == 8 || tokens > 1;
-}
+constexpr int kMostTokensInFourStreams = kBytes < kCacheLine ? 2 : int{Row::kBits != 8};
 
 // One piece of four rows, unpacked in registers, times a tile of tokens. In order, it takes a turn
 // of `ahead` for each line that it reads.
-template <class Dot, class Row, int kTokens>
+template <class Dot, class Row, int kTokens, bool kInOrder>
 LONGSKIM_INLINE void stream_tile(const Row (&rows)[kTileRows], int64_t depth, const uint8_t* input,
                                  WeightsAhead& ahead, bool is_first_piece, Four* totals) {
   constexpr int64_t kStepBytes = Dot::kStep * Row::kBits / 8;
@@ -33,7 +31,7 @@ LONGSKIM_INLINE void stream_tile(const Row (&rows)[kTileRows], int64_t depth, co
     for (const Row& row : rows) {
       LONGSKIM_UNROLL
       for (int64_t line = 0; line < kStepBytes; line += kCacheLine) {
-        if constexpr (streams_in_order<Row>(kTokens)) {
+        if constexpr (kInOrder) {
           ahead.take_turn();
         } else {
           ahead.prefetch.further_on_from(row.values + step * kStepBytes + line);
@@ -47,19 +45,18 @@ LONGSKIM_INLINE void stream_tile(const Row (&rows)[kTileRows], int64_t depth, co
   tile.finish([&](int t, Four sums) { totals[t] = is_first_piece ? sums : totals[t] + sums; });
 }
 
-// Few tokens: memory is the limit.
-template <class Dot, class Row>
-void multiply_streaming(const Product& product) {
+// Four streams take exactly one tile of tokens, which leaves little to work out for each piece.
+template <class Dot, class Row, bool kInOrder, int kTile = Dot::kTokens>
+void stream_rows(const Product& product) {
   const StoredMatrix matrix = *product.weight;
-  const int64_t tokens = product.tokens;
+  const int64_t tokens = kInOrder ? product.tokens : kTile;
   const Pieces<Dot> pieces(matrix.cols);
   const int64_t quarter = steps_over(product.rows, kTileRows);
-  const bool in_order = streams_in_order<Row>(tokens);
-  WeightsAhead ahead{.pace = steps_over(kCacheLine, steps_over(tokens, Dot::kTokens))};
+  WeightsAhead ahead{.pace = steps_over(kCacheLine, steps_over(tokens, kTile))};
   Four totals[Streaming<Dot, Row>::kMostTokens] = {};
   for (int64_t offset = 0; offset < quarter; ++offset) {
     const auto row_number = [&](int r) {
-      return smaller(in_order ? offset * kTileRows + r : r * quarter + offset, product.rows - 1);
+      return smaller(kInOrder ? offset * kTileRows + r : r * quarter + offset, product.rows - 1);
     };
     pieces.for_each([&](int64_t col, int64_t depth) __attribute__((always_inline)) {
       Row rows[kTileRows];
@@ -69,11 +66,12 @@ void multiply_streaming(const Product& product) {
       }
       ahead.start_piece<Row>(matrix, product.first_row + row_number(0), col);
       const uint8_t* input = product.input + tokens * packed_bytes<Dot>(col);
-      for (int64_t token = 0; token < tokens; token += Dot::kTokens) {
-        with_count<Dot::kTokens>(
+      for (int64_t token = 0; token < tokens; token += kTile) {
+        with_count<kTile>(
             tokens - token, [&]<int kTokens>() __attribute__((always_inline)) {
               const uint8_t* first = input + token * packed_bytes<Dot>(depth);
-              stream_tile<Dot, Row, kTokens>(rows, depth, first, ahead, col == 0, totals + token);
+              stream_tile<Dot, Row, kTokens, kInOrder>(rows, depth, first, ahead, col == 0,
+                                                       totals + token);
             });
       }
     });
@@ -82,6 +80,20 @@ void multiply_streaming(const Product& product) {
       for (int r = 0; r < kTileRows; ++r) output_row(product, t)[row_number(r)] = totals[t][r];
     }
   }
+}
+
+// Few tokens: memory is the limit.
+template <class Dot, class Row>
+void multiply_streaming(const Product& product) {
+  constexpr int kMost = smaller(Dot::kTokens, kMostTokensInFourStreams<Row>);
+  if constexpr (kMost > 0) {
+    if (product.tokens <= kMost) {
+      return with_count<kMost>(product.tokens, [&]<int kTokens>() {
+        stream_rows<Dot, Row, /*kInOrder=*/false, kTokens>(product);
+      });
+    }
+  }
+  stream_rows<Dot, Row, /*kInOrder=*/true>(product);
 }
 
 }  // namespace
