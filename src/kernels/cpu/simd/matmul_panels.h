@@ -36,26 +36,6 @@ LONGSKIM_INLINE void fill_panel(const Product& product, int64_t row, int64_t col
   }
 }
 
-// With AVX2's floats, the first-level cache also has room for the next tile's inputs.
-template <class Dot, int kTokens>
-LONGSKIM_INLINE void add_panel(DotTile<Dot, kTokens>& tile, const typename Dot::Weights* panel,
-                               int64_t steps, const uint8_t* next_inputs) {
-  const auto add = [&](int64_t step) __attribute__((always_inline)) {
-    tile.add(
-        step, [&](int r) -> const auto& { return panel[step * kTileRows + r]; });
-  };
-  int64_t step = 0;
-  if constexpr (2 * kBytes == kCacheLine && std::is_same_v<Dot, Float32Dot>) {
-    for (; step + 2 <= steps; step += 2, next_inputs += kTokens * kCacheLine) {
-      LONGSKIM_UNROLL
-      for (int t = 0; t < kTokens; ++t) __builtin_prefetch(next_inputs + t * kCacheLine);
-      add(step);
-      add(step + 1);
-    }
-  }
-  for (; step < steps; ++step) add(step);
-}
-
 // One piece of four rows, unpacked into the panel, times a block of tokens.
 template <class Dot, class Row>
 void multiply_panel(const Product& product, int64_t row, int64_t col, int64_t depth,
@@ -81,11 +61,12 @@ void multiply_panel(const Product& product, int64_t row, int64_t col, int64_t de
         __builtin_prefetch(next + r * row_bytes + line * kCacheLine, 0, kSecondLevel);
       }
     }
-    const int64_t next_token =
-        token + Dot::kTokens < end_token ? token + Dot::kTokens : first_token;
     with_count<Dot::kTokens>(end_token - token, [&]<int kTokens>() {
       DotTile<Dot, kTokens> tile{input + token * pitch, pitch};
-      add_panel(tile, panel, steps, input + next_token * pitch);
+      for (int64_t step = 0; step < steps; ++step) {
+        tile.add(
+            step, [&](int r) -> const auto& { return panel[step * kTileRows + r]; });
+      }
       tile.finish(
           [&](int t, Four sums) { add_to_output(product, token + t, row, col == 0, sums); });
     });
