@@ -7,11 +7,14 @@
 namespace longskim::cpu {
 namespace {
 
+template <class Row>
+constexpr bool kIsFp8 = Row::kBits == 8 && !std::is_same_v<Row, Int8Row>;
+
 // Where a line of weights takes little work, four streams from four quarters of the rows come
 // fastest. With more work, memory would idle, so the rows are taken in order and asked for far
-// ahead. The boundary was measured on a Zen 3 for AVX2, and on a Zen 4 and 5 for AVX-512.
+// ahead. So are FP8's short bands with AVX-512. The best boundary differs between processors.
 template <class Row>
-constexpr int kMostTokensInFourStreams = kBytes < kCacheLine ? 2 : int{Row::kBits != 8};
+constexpr int kMostTokensInFourStreams = kBytes < kCacheLine ? 2 : (kIsFp8<Row> ? 0 : 1);
 
 // One piece of four rows, unpacked in registers, times a tile of tokens. In order, it takes a turn
 // of `ahead` for each line that it reads.
