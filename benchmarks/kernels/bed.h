@@ -18,6 +18,7 @@ struct Rounds {
 
 // Each program defines these for its device.
 extern const Rounds kRounds;
+extern const bool kIsOnCpu;
 std::unique_ptr<Backend> backend_for_bed(Budget& budget);
 
 class Bed {

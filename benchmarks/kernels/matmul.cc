@@ -22,7 +22,15 @@ struct Shape {
   bool transposed = false;
   int64_t experts = 0, chosen = 0;
 
-  int64_t bytes() const { return stored_bytes({storage, groups * rows, cols}); }
+  StoredMatrix matrix() const {
+    StoredMatrix matrix{storage, groups * rows, cols};
+    if (storage == Storage::kInt8) {
+      matrix.scale_storage = Storage::kF32;
+      matrix.block = {1, kInt8Block};
+    }
+    return matrix;
+  }
+  int64_t bytes() const { return stored_bytes(matrix()); }
 };
 
 constexpr Storage kF32 = Storage::kF32, kBf16 = Storage::kBf16, kFp8 = Storage::kFp8;
@@ -46,6 +54,7 @@ constexpr Shape kShapes[] = {{"v4/query_down", kFp8, 1024, 4096},
                              experts("v4/experts_up", 2048, 4096, 256, 6),
                              experts("v4/experts_down", 4096, 2048, 256, 6),
                              {"k3/query", kBf16, 12288, 7168},
+                             {"k3/query_in_int8", Storage::kInt8, 12288, 7168},
                              {"k3/output", kBf16, 7168, 12288},
                              {"k3/decay_down", kBf16, 128, 7168},
                              {"k3/decay_up", kBf16, 12288, 128},
@@ -61,11 +70,12 @@ constexpr Shape kShapes[] = {{"v4/query_down", kFp8, 1024, 4096},
 // Copies of one matrix, with consecutive ids. The bytes are finite in every storage.
 WeightBank place_copies(Bed& bed, const Shape& shape, int64_t count) {
   static std::vector<uint32_t> words;
-  StoredMatrix matrix{shape.storage, shape.groups * shape.rows, shape.cols};
+  StoredMatrix matrix = shape.matrix();
   const size_t drawn = words.size();
   words.resize(std::max<size_t>(drawn, shape.bytes() / 4));
   for (size_t i = drawn; i < words.size(); ++i) words[i] = bed.generator().bits() & 0xBFF7BFF7;
-  const std::vector<uint8_t> scales(scale_count(matrix), 121);
+  const std::vector<uint8_t> scales(storage_bytes(matrix.scale_storage, scale_count(matrix)),
+                                    matrix.scale_storage == Storage::kE8m0 ? 121 : 0x3C);
   for (int32_t id = 0; id < count; ++id) {
     matrix.values = bed.keep(std::as_bytes(std::span(words)).first(shape.bytes() - scales.size()));
     if (!scales.empty()) matrix.scales = bed.keep(std::as_bytes(std::span(scales)));
@@ -133,8 +143,10 @@ const bool kRegistered = [] {
   // One multiplication for every four bytes costs nothing, so this is the memory's own speed.
   benchmark::RegisterBenchmark("read_1GB", dense, Shape{"", kF32, 16384, 16384}, 1)
       ->Apply(timed_by_bed);
-  for (const int64_t tokens : {1, 8, 512, 4096}) {
+  for (const int64_t tokens : {1, 2, 4, 8, 512, 4096}) {
     for (const Shape& shape : kShapes) {
+      // Only the CPU has int8, and other loops for two tokens and for four.
+      if (!kIsOnCpu && (shape.storage == Storage::kInt8 || tokens == 2 || tokens == 4)) continue;
       benchmark::RegisterBenchmark(fmt::format("matmul/{}/{}", tokens, shape.name).c_str(),
                                    shape.experts > 0 ? routed : dense, shape, tokens)
           ->Apply(timed_by_bed);

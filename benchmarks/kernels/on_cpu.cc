@@ -14,6 +14,7 @@ int chosen_threads = 0;
 }  // namespace
 
 const Rounds kRounds = {.warm_up = 1, .timed = 3, .most_seconds = 0.1};
+const bool kIsOnCpu = true;
 
 std::unique_ptr<Backend> backend_for_bed(Budget& budget) {
   return make_backend(chosen_kernels, Precision::kFast, chosen_threads, budget);
