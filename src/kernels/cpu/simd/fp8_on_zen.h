@@ -13,7 +13,6 @@ namespace longskim::cpu {
 namespace {
 
 constexpr float kShiftedFp8Gain = 0x1p120F;
-constexpr int64_t kLeastBytesForFourStreams = 160 << 10;  // of a band; each stream starts cold
 
 // Float32Dot, two steps at a time, with the even columns of each vector before its odd ones.
 struct EvensFirstDot {
@@ -54,11 +53,13 @@ struct ShiftedFp8Row : PlainRow<8> {
 inline void prescale(const Product& product, uint8_t* scaled) {
   const auto* in = reinterpret_cast<const F32*>(product.input);
   auto* out = reinterpret_cast<F32*>(scaled);
+  StreamStarts<ShiftedFp8Row> starts(product);
   Pieces<Float32Dot>(product.weight->cols).for_each([&](int64_t col, int64_t depth) {
     Fp8Row row;
     row.point(*product.weight, product.first_row, col, depth);
     for (int64_t token = 0; token < product.tokens; ++token) {
       for (int64_t run = 0; run < depth / kFineFp8Block; ++run) {
+        starts.take_turn();
         const float scale = row.scales[run] * (kShiftedFp8Gain / kFp8Gain);
         LONGSKIM_UNROLL
         for (int i = 0; i < kFineFp8Block / kLanes; ++i) {
@@ -91,11 +92,7 @@ inline void multiply_fp8(const Product& product, uint8_t* panel) {
     prescale(band, panel);
     Product scaled = band;
     scaled.input = panel;
-    if (band.rows * matrix.cols < kLeastBytesForFourStreams) {
-      stream_rows<EvensFirstDot, ShiftedFp8Row, /*kInOrder=*/true>(scaled);
-    } else {
-      multiply_streaming<EvensFirstDot, ShiftedFp8Row>(scaled);
-    }
+    multiply_streaming<EvensFirstDot, ShiftedFp8Row>(scaled);
     // An input times its scale overflows from 256 on.
     if (!has_finite_results(band)) multiply<Float32Dot, Fp8Row>(band, panel);
   });
