@@ -53,13 +53,14 @@ struct ShiftedFp8Row : PlainRow<8> {
 inline void prescale(const Product& product, uint8_t* scaled) {
   const auto* in = reinterpret_cast<const F32*>(product.input);
   auto* out = reinterpret_cast<F32*>(scaled);
+  const bool in_four_streams = product.tokens <= kMostTokensInFourStreams<ShiftedFp8Row>;
   StreamStarts<ShiftedFp8Row> starts(product);
   Pieces<Float32Dot>(product.weight->cols).for_each([&](int64_t col, int64_t depth) {
     Fp8Row row;
     row.point(*product.weight, product.first_row, col, depth);
     for (int64_t token = 0; token < product.tokens; ++token) {
       for (int64_t run = 0; run < depth / kFineFp8Block; ++run) {
-        starts.take_turn();
+        if (in_four_streams) starts.take_turn();
         const float scale = row.scales[run] * (kShiftedFp8Gain / kFp8Gain);
         LONGSKIM_UNROLL
         for (int i = 0; i < kFineFp8Block / kLanes; ++i) {

@@ -40,32 +40,33 @@ void multiply(const Product& whole, uint8_t* panel) {
   });
 }
 
+// Calls use(col, the weights from there on) for each vector of a row.
+template <class Row, class Use>
+LONGSKIM_INLINE void for_each_widened(const StoredMatrix& weight, int64_t row, const Use& use) {
+  Pieces<Float32Dot>(weight.cols)
+      .for_each([&](int64_t col, int64_t depth) __attribute__((always_inline)) {
+        unpack<Float32Dot, Row>(weight, row, col, depth,
+                                [&](int64_t step, F32 w) { use(col + step * kLanes, w); });
+      });
+}
+
 template <class Row>
 void widen_row(const StoredMatrix& weight, int64_t row, float* out) {
-  Pieces<Float32Dot>(weight.cols).for_each([&](int64_t col, int64_t depth) {
-    unpack<Float32Dot, Row>(weight, row, col, depth,
-                            [&](int64_t step, F32 w) { store(out + col + step * kLanes, w); });
-  });
+  for_each_widened<Row>(weight, row, [&](int64_t col, F32 w) { store(out + col, w); });
 }
 
 template <class Row>
 void sum_rows(const StoredMatrix& shared, int64_t first_row, int64_t rows, const float* x,
               float* out) {
   const StoredMatrix weight = shared;  // a copy that the stores cannot alias
-  const Pieces<Float32Dot> pieces(weight.cols);
-  const WeightPrefetch prefetch;
+  WeightsAhead ahead{.pace = kLanes * Row::kBits / 8};
+  ahead.start_piece<Row>(weight, first_row, 0);
   for (int64_t col = 0; col < weight.cols; col += kLanes) store(out + col, F32{});
   for (int64_t j = 0; j < rows; ++j) {
     const F32 factor = splat(x[j]);
-    pieces.for_each([&](int64_t col, int64_t depth) __attribute__((always_inline)) {
-      const uint8_t* ahead = weight.values +
-                             ((first_row + j) * weight.cols + col) * Row::kBits / 8 +
-                             WeightsAhead::kLeadBytes;
-      unpack<Float32Dot, Row>(weight, first_row + j, col, depth, [&](int64_t step, F32 w) {
-        prefetch.line_at(ahead + step * kLanes * Row::kBits / 8);
-        float* sum = out + col + step * kLanes;
-        store(sum, fma(factor, w, load(sum)));
-      });
+    for_each_widened<Row>(weight, first_row + j, [&](int64_t col, F32 w) {
+      ahead.take_turn();
+      store(out + col, fma(factor, w, load(out + col)));
     });
   }
 }

@@ -16,31 +16,6 @@ constexpr bool kIsFp8 = Row::kBits == 8 && !std::is_same_v<Row, Int8Row>;
 template <class Row>
 constexpr int kMostTokensInFourStreams = kBytes < kCacheLine ? 2 : (kIsFp8<Row> ? 0 : 1);
 
-// Asks for the first lines of a product's four streams, a line a turn, while other work goes on.
-template <class Row>
-class StreamStarts {
- public:
-  explicit StreamStarts(const Product& product)
-      : first_(product.weight->values + product.first_row * row_bytes(product)),
-        pitch_(steps_over(product.rows, kTileRows) * row_bytes(product)) {}
-
-  LONGSKIM_INLINE void take_turn() {
-    if (turn_ == kTileRows * kLines) return;
-    __builtin_prefetch(first_ + turn_ % kTileRows * pitch_ + turn_ / kTileRows * kCacheLine, 0,
-                       kSecondLevel);
-    ++turn_;
-  }
-
- private:
-  static constexpr uint64_t kLines = 8;
-
-  static int64_t row_bytes(const Product& product) { return product.weight->cols * Row::kBits / 8; }
-
-  const uint8_t* first_;
-  int64_t pitch_;
-  uint64_t turn_ = 0;
-};
-
 // One piece of four rows, unpacked in registers, times a tile of tokens. In order, it takes a turn
 // of `ahead` for each line that it reads.
 template <class Dot, class Row, int kTokens, bool kInOrder>

@@ -1,7 +1,7 @@
 // Asking memory for weights before they are multiplied: how far ahead, and into which cache.
 #pragma once
 
-#include "kernels/cpu/simd/dots.h"
+#include "kernels/cpu/simd/product.h"
 
 namespace longskim::cpu {
 namespace {
@@ -30,6 +30,31 @@ struct WeightPrefetch {
     if constexpr (kBytes < kCacheLine) return __builtin_prefetch(address + 384, 0, kFirstLevel);
     line_at(address + (into_first_level ? 1536 : 1024));
   }
+};
+
+// Asks for the first lines of a product's four streams, a line a turn, while other work goes on.
+template <class Row>
+class StreamStarts {
+ public:
+  explicit StreamStarts(const Product& product)
+      : first_(product.weight->values + product.first_row * row_bytes(product)),
+        pitch_(steps_over(product.rows, kTileRows) * row_bytes(product)) {}
+
+  LONGSKIM_INLINE void take_turn() {
+    if (turn_ == kTileRows * kLines) return;
+    __builtin_prefetch(first_ + turn_ % kTileRows * pitch_ + turn_ / kTileRows * kCacheLine, 0,
+                       kSecondLevel);
+    ++turn_;
+  }
+
+ private:
+  static constexpr uint64_t kLines = 8;
+
+  static int64_t row_bytes(const Product& product) { return product.weight->cols * Row::kBits / 8; }
+
+  const uint8_t* first_;
+  int64_t pitch_;
+  uint64_t turn_ = 0;
 };
 
 // For rows that are read in order. They are asked for as they lie, `pace` bytes a turn, a tile of
