@@ -98,12 +98,8 @@ Runner::Runner(const Model& model, Backend& backend, const Route& route, Budget&
 }
 
 void Runner::touch_scratch() {
-  const std::vector<std::byte> zeros(1 << 20);
-  const int64_t bytes = plan_.inputs + plan_.activations;
-  for (int64_t done = 0; done < bytes; done += std::ssize(zeros)) {
-    backend_.upload(scratch_->address() + done,
-                    std::span(zeros).first(std::min(std::ssize(zeros), bytes - done)));
-  }
+  backend_.submit(ops::Clear{
+      Tensor::dense(scratch_->address(), Element::kByte, 1, plan_.inputs + plan_.activations)});
 }
 
 void Runner::describe(const Chunk& chunk, bool updates_carries) {
