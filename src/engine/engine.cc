@@ -54,18 +54,13 @@ void Engine::install() {
     } catch (const Error& error) {
       throw BadInput("--device cuda: {}", error.what());
     }
-    announcement_ = fmt::format(
-        "running on {}, as --device says. The CUDA path has not yet been run on hardware by its "
-        "authors.",
-        description());
+    announcement_ = fmt::format("running on {}, as --device says", description());
     return;
   }
   installation_ = options_.ranks ? install_on_ranks(order) : install_on_cpu(order);
   announcement_ = fmt::format(
       "running on the CPU ({}), as {}", description(),
-      options_.device == DeviceChoice::kCpu
-          ? "--device says"
-          : "only --device cuda picks a GPU, since CUDA has not yet been run on hardware");
+      options_.device == DeviceChoice::kCpu ? "--device says" : "only --device cuda picks a GPU");
 }
 
 void Engine::announce_device() {
