@@ -30,6 +30,7 @@ class OnGpus final : public Installation {
     mapped_weights = order.budget.claim(placement.host_expert_bytes, "the experts in RAM");
     route = placement.route;
     route.checkpoint = &order.checkpoint;
+    route.overlaps_ops = true;
     context = placement.context;
     context_bound = "--gpu-memory " + format_bytes(std::ranges::min(capacities_));
 

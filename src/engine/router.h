@@ -18,6 +18,7 @@ struct Route {
 
   StateDivision state;
   std::vector<int> gpu_of_layer;
+  bool overlaps_ops = false;        // whether independent ones may run side by side
   ExpertRunner* experts = nullptr;  // unless all are with their layers
   HostTables* host_tables = nullptr;
   StreamedWeights* streamed = nullptr;     // if weights are read from the disk as they are needed

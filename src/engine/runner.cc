@@ -13,6 +13,8 @@ int64_t part_pitch(const StepLimits& limits) { return limits.rows * int64_t{size
 // Each further guess is likelier to be wrong, and runs the draft layer again.
 constexpr int64_t kMostChainedGuesses = 3;
 
+constexpr int64_t kMostUnhurriedRows = 16;
+
 }  // namespace
 
 // What the host tells a step. Each has a fixed address, whatever the size of the step.
@@ -42,6 +44,17 @@ Tensor queue_step(const Model& model, Step& step, const StepInputs& inputs, int6
   return model.logits(step, wanted);
 }
 
+// A GPU runs the ops of a decoding step side by side, unless they share scratch memory. Such a step
+// is far smaller than the one that the memory was planned for, so it can mostly avoid that.
+int64_t unhurried_rows(const Model& model, const Backend& backend, const ScratchPlan& plan) {
+  for (int64_t rows = kMostUnhurriedRows; rows > 0; rows /= 2) {
+    const ScratchPlan unhurried =
+        plan_scratch(model, backend, {rows, rows}, 1, Reuse::kAfterOutermostScope);
+    if (unhurried.activations <= plan.activations) return rows;
+  }
+  return 0;
+}
+
 template <class T>
 void upload(Backend& backend, const Tensor& target, const std::vector<T>& values) {
   backend.upload(target.address, std::as_bytes(std::span(values)));
@@ -50,7 +63,7 @@ void upload(Backend& backend, const Tensor& target, const std::vector<T>& values
 }  // namespace
 
 ScratchPlan plan_scratch(const Model& model, const Backend& backend, const StepLimits& limits,
-                         int64_t state_parts) {
+                         int64_t state_parts, Reuse reuse) {
   Arena input_arena;
   Arena activations;
   const StepInputs inputs(input_arena, limits, state_parts);
@@ -58,7 +71,7 @@ ScratchPlan plan_scratch(const Model& model, const Backend& backend, const StepL
   Rehearsal rehearsal(backend);
   LocalExperts experts;
   Step step(rehearsal, activations, inputs.batch(limits.rows, limits.rows), tentative, experts,
-            nullptr);
+            nullptr, reuse);
   queue_step(model, step, inputs, limits.logit_rows);
   const int64_t draft_rows = Runner::draft_rows(model, limits);
   Arena kept;
@@ -85,6 +98,7 @@ Runner::Runner(const Model& model, Backend& backend, const Route& route, Budget&
       route_(route),
       limits_(limits),
       plan_(plan_scratch(model, backend, limits, std::ssize(route.state.parts()))),
+      unhurried_rows_(route.overlaps_ops ? unhurried_rows(model, backend, plan_) : 0),
       scratch_(backend.allocate(
           plan_.inputs + plan_.activations + plan_.tentative + plan_.kept_for_drafts, "scratch")),
       logits_(budget, plan_.logits, "logits"),
@@ -149,7 +163,8 @@ void Runner::clear_step() {
   tentative_.updates.clear();
 }
 
-Step Runner::start_step(Arena& arena, const StepInputs& inputs, ChoiceWatcher* watcher) {
+Step Runner::start_step(Arena& arena, const StepInputs& inputs, ChoiceWatcher* watcher,
+                        Reuse reuse) {
   backend_.hand_over(0, {});
   upload_chunks(inputs.chunks);
   upload(backend_, inputs.chunk_of_row, chunk_of_row_);
@@ -160,7 +175,8 @@ Step Runner::start_step(Arena& arena, const StepInputs& inputs, ChoiceWatcher* w
           inputs.batch(std::ssize(infos_), std::ssize(tokens_)),
           tentative_,
           route_.experts ? *route_.experts : local_experts_,
-          watcher};
+          watcher,
+          reuse};
 }
 
 void Runner::fetch_logits(const Tensor& logits) {
@@ -188,7 +204,7 @@ void Runner::draft(Sequence& sequence, std::span<const TokenId> tokens) {
   const int64_t step_bytes = plan_.inputs + plan_.activations;
   Arena arena(scratch_->address(), step_bytes);
   const StepInputs inputs(arena, limits_, std::ssize(route_.state.parts()));
-  Step step = start_step(arena, inputs, nullptr);
+  Step step = start_step(arena, inputs, nullptr, Reuse::kAtOnce);
   const Tensor kept = Tensor::dense(scratch_->address() + step_bytes + plan_.tentative,
                                     Element::kF32, rows, model_.drafting().kept_width);
   fetch_logits(model_.draft(step, inputs.tokens.row_range(0, rows), kept));
@@ -222,7 +238,9 @@ void Runner::forward(std::span<const Chunk> chunks, ChoiceWatcher* watcher,
   const StepInputs inputs(arena, limits_, std::ssize(route_.state.parts()));
   tentative_.batch = inputs.batch(tentative_chunks, tentative_rows);
   tentative_.inputs = Arena(scratch_->address() + step_bytes, plan_.tentative);
-  Step step = start_step(arena, inputs, watcher);
+  Step step = start_step(
+      arena, inputs, watcher,
+      std::ssize(tokens_) <= unhurried_rows_ ? Reuse::kAfterOutermostScope : Reuse::kAtOnce);
   step.keep_when_shedding(inputs.batch(whole_chunks, whole_rows));
   fetch_logits(queue_step(model_, step, inputs, logit_rows));
   chunks_ = chunks;

@@ -47,7 +47,7 @@ struct ScratchPlan {
 };
 
 ScratchPlan plan_scratch(const Model& model, const Backend& backend, const StepLimits& limits,
-                         int64_t state_parts = 1);
+                         int64_t state_parts = 1, Reuse reuse = Reuse::kAtOnce);
 
 struct StepInputs;
 
@@ -85,7 +85,7 @@ class Runner {
 
  private:
   void clear_step();
-  Step start_step(Arena& arena, const StepInputs& inputs, ChoiceWatcher* watcher);
+  Step start_step(Arena& arena, const StepInputs& inputs, ChoiceWatcher* watcher, Reuse reuse);
   void fetch_logits(const Tensor& logits);
   void describe(const Chunk& chunk, bool updates_carries);
   void pick_logit_rows(std::span<const Chunk> chunks);
@@ -96,6 +96,7 @@ class Runner {
   const Route& route_;
   const StepLimits limits_;
   const ScratchPlan plan_;
+  const int64_t unhurried_rows_;  // the most with which a step has room to reuse scratch late
   const std::unique_ptr<Allocation> scratch_;
   const Buffer logits_;
   OpRouter router_;

@@ -20,30 +20,39 @@ struct Tentative {
 // Of the input of a product.
 enum class Rounding { kInFast, kNever };
 
+// Of scratch memory. Ops that share it cannot run side by side, even if they need nothing of each
+// other.
+enum class Reuse { kAtOnce, kAfterOutermostScope };
+
 class Step {
  public:
-  // Gives back the scratch tensors taken during its life.
+  // Gives back the scratch tensors taken during its life, or leaves that to an outer one.
   class Scope {
    public:
-    explicit Scope(Step& step) : scratch_(step.scratch_), used_(scratch_.used()) {}
-    ~Scope() { scratch_.release_to(used_); }
+    explicit Scope(Step& step) : step_(step), used_(step.scratch_.used()) { ++step.open_scopes_; }
+    ~Scope() {
+      if (--step_.open_scopes_ == 0 || step_.reuse_ == Reuse::kAtOnce) {
+        step_.scratch_.release_to(used_);
+      }
+    }
     Scope(const Scope&) = delete;
     Scope& operator=(const Scope&) = delete;
 
    private:
-    Arena& scratch_;
+    Step& step_;
     int64_t used_;
   };
 
   Step(OpQueue& queue, Arena& scratch, const Batch& batch, Tentative& tentative,
-       ExpertRunner& experts, ChoiceWatcher* watcher)
+       ExpertRunner& experts, ChoiceWatcher* watcher, Reuse reuse = Reuse::kAtOnce)
       : queue_(queue),
         scratch_(scratch),
         batch_(batch),
         after_shedding_(batch),
         tentative_(tentative),
         experts_(experts),
-        watcher_(watcher) {}
+        watcher_(watcher),
+        reuse_(reuse) {}
 
   const Batch& batch() const { return batch_; }
   ExpertRunner& experts() const { return experts_; }
@@ -100,6 +109,8 @@ class Step {
   Tentative& tentative_;
   ExpertRunner& experts_;
   ChoiceWatcher* watcher_;
+  const Reuse reuse_;
+  int open_scopes_ = 0;
   int layer_ = 0;
 };
 
