@@ -47,8 +47,14 @@ class Workspace {
 
 // A kernel's place among the others, which the queue decides. launch.cuh acts on it.
 struct Turn {
-  bool leads = true;   // whether it must wait for all earlier kernels before it reads its inputs
-  bool early = false;  // whether it may be started while the one before still runs
+  bool early = false;  // whether it may be started while those before still run
+
+  // The first kernel of a wave waits for all before it. It then sets *begun_wave to `wave`, unless
+  // that is null, and the others wait for that.
+  bool leads = true;
+  int wave = 0;
+  int* begun_wave = nullptr;
+
   unsigned long long* ended_stage = nullptr;  // counters of nanoseconds, if the stage changes here
   unsigned long long* begun_stage = nullptr;
 };

@@ -6,10 +6,11 @@
 //   static constexpr bool kHopperOnly = true;  optional: lifts the limit on shared memory
 //   __device__ void operator()() const;
 //
-// From Hopper on, a kernel starts while the one before it still runs, and then waits. To fetch
-// weights during that time, give it operator()(const Turn&) instead. Each of its threads must then
-// call await_inputs() once, before it reads anything but weights, writes anything, or returns.
-// Only weights may be read through __ldg or a restricted pointer, as those loads can be moved.
+// From Hopper on, a kernel starts as soon as there is room for it, and then waits for its turn. To
+// fetch weights during that time, give it operator()(const Turn&) instead. All its threads must
+// then call await_inputs() once, together, before they read anything but weights, write anything,
+// or return. Only weights may be read through __ldg or a restricted pointer, as those loads can be
+// moved.
 #pragma once
 
 #include "kernels/cuda/context.h"
@@ -34,10 +35,10 @@ __device__ inline bool is_first_thread_of_grid() {
 __device__ inline void await_inputs(const Turn& turn) {
   if (turn.leads) {
     wait_for_earlier_kernels();
+    if (turn.begun_wave && is_first_thread_of_grid()) announce(turn.begun_wave, turn.wave);
   } else {
-    __threadfence();  // drops lines that this multiprocessor cached before the leader's wait ended
+    await_announcement(turn.begun_wave, turn.wave);
   }
-  let_next_kernel_start();
   if (turn.ended_stage != turn.begun_stage && is_first_thread_of_grid()) {
     const unsigned long long now = nanoseconds();
     if (turn.ended_stage) atomicAdd(turn.ended_stage, now);
@@ -65,6 +66,7 @@ constexpr int blocks_per_sm() {
 template <class Kernel>
 __global__ void __launch_bounds__(Kernel::kThreads, blocks_per_sm<Kernel>())
     kernel_entry(const __grid_constant__ Kernel kernel, const Turn turn) {
+  let_next_kernel_start();
   if constexpr (std::is_invocable_v<const Kernel&, const Turn&>) {
     kernel(turn);
   } else {
@@ -72,7 +74,7 @@ __global__ void __launch_bounds__(Kernel::kThreads, blocks_per_sm<Kernel>())
     kernel();
   }
   // So that kernels end in order, and waiting for one is waiting for all before it.
-  if (!turn.leads && is_first_thread_of_grid()) wait_for_earlier_kernels();
+  if (!turn.leads && is_first_thread_of_grid()) outlast_earlier_kernels();
 }
 
 template <class Kernel>

@@ -16,6 +16,15 @@ Owned<void*, cudaFree> allocate(size_t bytes) {
   return Owned<void*, cudaFree>(memory);
 }
 
+// StreamGates comes in two parts, since a sublayer waits only for the quick one.
+std::vector<Op> independent_parts(const Op& op) {
+  const auto* gates = std::get_if<ops::StreamGates>(&op);
+  if (!gates || !gates->write) return {op};
+  ops::StreamGates reading = *gates, writing = *gates;
+  reading.write = writing.read = {};
+  return {reading, writing};
+}
+
 void run_any(const Op& any, Context& context) {
   std::visit(
       [&](const auto& op) {
@@ -31,7 +40,12 @@ void run_any(const Op& any, Context& context) {
 }  // namespace
 
 OpQueue::OpQueue(const Target& target, cudaStream_t stream)
-    : target_(target), stream_(stream), clocks_(allocate(sizeof(Clocks))), graphs_(stream) {
+    : target_(target),
+      stream_(stream),
+      clocks_(allocate(sizeof(Clocks))),
+      begun_wave_(allocate(sizeof(int))),
+      graphs_(stream) {
+  check(cudaMemsetAsync(begun_wave_.get(), 0, sizeof(int), stream), "clearing the count of waves");
   check(cudaMemsetAsync(clocks(), 0, sizeof(Clocks), stream), "clearing stage times");
 }
 
@@ -87,37 +101,43 @@ Context OpQueue::context(Stage stage, Address workspace) {
   return {target_, weights_, device_weights, blas_, launches_, stage, Workspace(workspace)};
 }
 
+bool OpQueue::record(const Op& op) {
+  const int64_t most_bytes = workspace_bytes(op);
+  LONGSKIM_CHECK(most_bytes <= workspace_size_);
+  if (workspace_used_ + most_bytes > workspace_size_) workspace_used_ = 0;
+  const Address workspace = workspace_ + workspace_used_;
+
+  const size_t first = launches_.entries().size();
+  Context op_context = context(stage_of(op), workspace);
+  run_any(op, op_context);
+  LONGSKIM_CHECK(op_context.workspace.used() <= most_bytes);
+  workspace_used_ += op_context.workspace.used();
+
+  Footprint footprint(op);
+  footprint.add_scratch(workspace, op_context.workspace.used());
+  const auto own = std::span(launches_.entries()).subspan(first);
+  const bool small = footprint.largest_output_bytes() <= kSmallOutputBytes &&
+                     std::ranges::all_of(own, &Launches::Entry::is_kernel);
+  schedule_.add(footprint, static_cast<int>(own.size()), effort_of(op, weights_), small);
+  return small;
+}
+
 bool OpQueue::record(const std::vector<Op>& ops) {
   launches_.clear();
   schedule_.clear();
+  workspace_used_ = 0;
   bool all_small = true;
-  int64_t workspace_used = 0;
   for (const Op& op : ops) {
-    const int64_t most_bytes = workspace_bytes(op);
-    LONGSKIM_CHECK(most_bytes <= workspace_size_);
-    if (workspace_used + most_bytes > workspace_size_) workspace_used = 0;
-    const Address workspace = workspace_ + workspace_used;
-
-    const size_t first = launches_.entries().size();
-    Context op_context = context(stage_of(op), workspace);
-    run_any(op, op_context);
-    LONGSKIM_CHECK(op_context.workspace.used() <= most_bytes);
-    workspace_used += op_context.workspace.used();
-
-    Footprint footprint(op);
-    footprint.add_scratch(workspace, op_context.workspace.used());
-    const auto own = std::span(launches_.entries()).subspan(first);
-    const bool small = footprint.largest_output_bytes() <= kSmallOutputBytes &&
-                       std::ranges::all_of(own, &Launches::Entry::is_kernel);
-    schedule_.add(footprint, static_cast<int>(own.size()), small);
-    all_small = all_small && small;
+    for (const Op& part : independent_parts(op)) all_small &= record(part);
   }
   return all_small;
 }
 
-// A wave's time goes to one stage, and ends when the next wave begins. So the last wave, if it is
-// worth timing, is followed by an empty kernel.
+// A wave's time goes to one stage, and ends when the next wave begins. So the last wave is followed
+// by an empty kernel, which also sets the count of waves back.
 void OpQueue::start_recorded(bool overlapped) {
+  if (overlapped) schedule_.balance();
+  int* const begun_wave = overlapped ? static_cast<int*>(begun_wave_.get()) : nullptr;
   const std::span<const Schedule::Slot> slots = schedule_.sorted();
   const auto entry_of = [&](size_t slot) { return launches_.entries()[slots[slot].launch]; };
   unsigned long long* running = nullptr;
@@ -128,7 +148,10 @@ void OpQueue::start_recorded(bool overlapped) {
     }
     const bool timed = end < slots.size() || stage != Stage::kOther;
     for (size_t slot = first; slot < end; ++slot) {
-      Turn turn{.leads = !overlapped || slot == first, .early = overlapped && slot > 0};
+      Turn turn{.early = overlapped && slot > 0,
+                .leads = !overlapped || slot == first,
+                .wave = slots[slot].wave,
+                .begun_wave = end > first + 1 ? begun_wave : nullptr};
       if (slot == first && entry_of(slot).is_kernel) {
         turn.ended_stage = running;
         turn.begun_stage = running = timed ? &clocks()[static_cast<int>(stage)] : nullptr;
@@ -136,11 +159,11 @@ void OpQueue::start_recorded(bool overlapped) {
       launches_.start(entry_of(slot), stream_, turn);
     }
   }
-  if (!running) return;
+  if (!running && !overlapped) return;
   Context closing = context(Stage::kOther, Address::kNull);
   run_nothing(closing);
   launches_.start(launches_.entries().back(), stream_,
-                  {.early = overlapped, .ended_stage = running});
+                  {.early = overlapped, .begun_wave = begun_wave, .ended_stage = running});
 }
 
 StageTimes OpQueue::take_stage_times() {

@@ -36,15 +36,17 @@ class OpQueue {
 
   // Returns whether all the ops are small ones, made of our own kernels.
   bool record(const std::vector<Op>& ops);
+  bool record(const Op& op);
   void start_recorded(bool overlapped);
 
   const Target target_;
   cudaStream_t stream_;
   Blas blas_;
   std::vector<StoredMatrix> weights_;
-  Owned<void*, cudaFree> device_weights_, clocks_;
+  Owned<void*, cudaFree> device_weights_, clocks_, begun_wave_;
   Address workspace_ = Address::kNull;
   int64_t workspace_size_ = 0;
+  int64_t workspace_used_ = 0;  // by the ops being recorded
 
   std::vector<Op> held_, flushed_;
   Launches launches_;

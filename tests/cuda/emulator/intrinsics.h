@@ -66,6 +66,7 @@ inline float __fmul_rn(float a, float b) { return a * b; }
 inline float __saturatef(float x) { return fminf(fmaxf(x, 0), 1); }
 inline float __fdividef(float a, float b) { return a * (fabsf(b) > 0x1p126f ? 0 : 1 / b); }
 
-// A macro, since some versions of the C library declare this name.
+// Macros, since some versions of the C library declare these names.
+#define rsqrtf(x) (1 / sqrtf(x))
 #define sincospif(x, sine, cosine) \
   sincosf(static_cast<float>(M_PI * remainder(x, 2.0)), sine, cosine)

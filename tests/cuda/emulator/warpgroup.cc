@@ -12,6 +12,7 @@ constexpr int kWarpRows = 16;
 struct Operands {
   float (*sums)[4];
   SharedMatrix left, right;
+  const uint32_t* held = nullptr;  // in place of `left`
 };
 
 // The eight values from `column` on. The swizzle acts on addresses, not on rows and columns.
@@ -21,6 +22,13 @@ void read_piece(const SharedMatrix& matrix, int row, int column, float* values, 
   const std::byte* piece = emulator::block_memory() + (plain ^ (plain >> 3 & 0x70));
   if (!emulator::in_block_memory(piece, 16)) emulator::fail("a matrix is outside shared memory");
   for (int i = 0; i < 8; ++i) values[i * step] = from_bf16(load_unaligned<uint16_t>(piece + 2 * i));
+}
+
+void read_held_piece(void* const* lanes, int row, int column, float* values) {
+  for (int i = 0; i < 8; ++i) {
+    const uint32_t* held = static_cast<const Operands*>(lanes[row % 8 * 4 + i / 2])->held;
+    values[i] = from_bf16(held[column / 4 + row / 8] >> i % 2 * 16);
+  }
 }
 
 template <int kColumns, bool kRightIsTransposed>
@@ -37,8 +45,13 @@ void multiply(void* const* lanes) {
   const int first_row = threadIdx.x % kWarpgroup / emulator::kLanes * kWarpRows;
   for (int row = 0; row < kWarpRows; ++row) {
     float left[kDepth], products[kColumns] = {};
-    for (const int column : {0, 8})
-      read_piece(first.left, first_row + row, column, left + column, 1);
+    for (const int column : {0, 8}) {
+      if (first.held) {
+        read_held_piece(lanes, row, column, left + column);
+      } else {
+        read_piece(first.left, first_row + row, column, left + column, 1);
+      }
+    }
     for (int i = 0; i < kDepth; ++i) {
       for (int column = 0; column < kColumns; ++column)
         products[column] += left[i] * right[i][column];
@@ -63,5 +76,16 @@ void multiply_by_columns(float (&sums)[32][4], SharedMatrix left, SharedMatrix r
   Operands operands{sums, left, right};
   emulator::meet_warp(multiply<256, false>, &operands);
 }
+
+template <int kParts>
+void multiply_held(float (&sums)[kParts][4], const uint32_t (&left)[4], SharedMatrix right) {
+  Operands operands{sums, right, right, left};
+  emulator::meet_warp(multiply<8 * kParts, true>, &operands);
+}
+
+template void multiply_held(float (&)[4][4], const uint32_t (&)[4], SharedMatrix);
+template void multiply_held(float (&)[8][4], const uint32_t (&)[4], SharedMatrix);
+template void multiply_held(float (&)[12][4], const uint32_t (&)[4], SharedMatrix);
+template void multiply_held(float (&)[16][4], const uint32_t (&)[4], SharedMatrix);
 
 }  // namespace longskim::cuda

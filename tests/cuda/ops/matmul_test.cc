@@ -228,6 +228,16 @@ TEST_P(OnGpu, ExpertMatmulGathersEachExpertsTokens) {
   expect_reference_experts(gpu(), kFp4, {130, 2, 4, 272, 256, true}, random_);
 }
 
+TEST_P(OnGpu, ExpertMatmulTakesBatchesOfEverySize) {
+  if (!fast()) GTEST_SKIP() << "only `fast` gathers tokens";
+  for (const Format& format : kTensorCoreFormats) {
+    if (!has_four_bits(format.values)) continue;
+    for (const int64_t tokens : {140, 190, 220}) {
+      expect_reference_experts(gpu(), format, {tokens, 2, 5, 48, 768, tokens == 190}, random_);
+    }
+  }
+}
+
 TEST_P(OnGpu, MatmulHoldsAtRealSizes) {
   if (!on_hardware() || !fast()) GTEST_SKIP() << "this needs hardware, and `fast`";
   expect_reference_product(gpu(), kFp8, {8, 1024, 4096}, random_);

@@ -21,6 +21,24 @@ __device__ void copy_async(void* shared, const void* global, bool valid = true) 
   }
 }
 
+enum class Readers { kOne, kSeveral };
+
+// The same for 16 bytes of weights, which memory is asked for 256 bytes at a time. Those that one
+// block alone reads are the first to leave the cache, which so keeps code and small tensors.
+template <Readers kReaders>
+__device__ void stream_async(void* shared, const void* global) {
+  uint64_t policy;
+  if constexpr (kReaders == Readers::kOne) {
+    asm("createpolicy.fractional.L2::evict_first.b64 %0, 1.0;" : "=l"(policy));
+  } else {
+    asm("createpolicy.fractional.L2::evict_normal.b64 %0, 1.0;" : "=l"(policy));
+  }
+  asm volatile("cp.async.cg.shared.global.L2::cache_hint.L2::256B [%0], [%1], 16, %2;" ::"r"(
+                   shared_address(shared)),
+               "l"(global), "l"(policy)
+               : "memory");
+}
+
 // Closes a group of this thread's copies.
 __device__ inline void commit_copies() { asm volatile("cp.async.commit_group;" ::: "memory"); }
 

@@ -41,12 +41,29 @@ __device__ inline void limit_interleaving() {
 #endif
 }
 
+// Tells other kernels that a count has risen.
+__device__ inline void announce(int* count, int value) {
+  asm volatile("st.relaxed.gpu.global.s32 [%0], %1;" ::"l"(count), "r"(value) : "memory");
+}
+
+// By a whole block. Spins until the count is at least `value`, and then drops what the
+// multiprocessor has cached.
+__device__ inline void await_announcement(const int* count, int value) {
+  for (int seen = -1; threadIdx.x == 0 && seen < value;) {
+    asm volatile("ld.acquire.gpu.global.s32 %0, [%1];" : "=r"(seen) : "l"(count) : "memory");
+  }
+  __syncthreads();
+}
+
 // Before Hopper, kernels never overlap, and these do nothing.
 __device__ inline void wait_for_earlier_kernels() {
 #if __CUDA_ARCH__ >= 900
   asm volatile("griddepcontrol.wait;" ::: "memory");
 #endif
 }
+
+// The same, as the last thing that a thread does.
+__device__ inline void outlast_earlier_kernels() { wait_for_earlier_kernels(); }
 
 __device__ inline void let_next_kernel_start() {
 #if __CUDA_ARCH__ >= 900

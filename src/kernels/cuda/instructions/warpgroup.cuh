@@ -60,6 +60,27 @@ __device__ void await_products(float (&sums)[kParts][4]) {
   pin_sums(sums);
 }
 
+// Or products go in *runs*, whose left operands are in registers. After end_run() a run may still
+// be going on, but the one before it has ended. Call await_runs() before the first and after the
+// last.
+template <int kCount>
+__device__ void begin_run(uint32_t (&lefts)[kCount][4]) {
+#pragma unroll
+  for (int i = 0; i < 4 * kCount; ++i) asm volatile("" : "+r"(lefts[i / 4][i % 4])::"memory");
+  asm volatile("wgmma.fence.sync.aligned;" ::: "memory");
+}
+
+__device__ inline void end_run() {
+  asm volatile("wgmma.commit_group.sync.aligned;" ::: "memory");
+  asm volatile("wgmma.wait_group.sync.aligned 1;" ::: "memory");
+}
+
+template <int kParts>
+__device__ void await_runs(float (&sums)[kParts][4]) {
+  asm volatile("wgmma.wait_group.sync.aligned 0;" ::: "memory");
+  pin_sums(sums);
+}
+
 #define LONGSKIM_PART(p) "+f"(sums[p][0]), "+f"(sums[p][1]), "+f"(sums[p][2]), "+f"(sums[p][3])
 #define LONGSKIM_PARTS(p)                                                                   \
   LONGSKIM_PART(p), LONGSKIM_PART((p) + 1), LONGSKIM_PART((p) + 2), LONGSKIM_PART((p) + 3), \
@@ -94,6 +115,43 @@ __device__ inline void multiply_by_columns(float (&sums)[32][4], SharedMatrix le
       : "l"(left.descriptor()), "l"(right.descriptor()));
 }
 
+#define LONGSKIM_MULTIPLY_HELD(width, operands, ...)                                     \
+  asm volatile("wgmma.mma_async.sync.aligned.m64n" #width "k16.f32.bf16.bf16 {" operands \
+               ", 1, 1, 1, 0;"                                                           \
+               : __VA_ARGS__                                                             \
+               : "r"(left[0]), "r"(left[1]), "r"(left[2]), "r"(left[3]), "l"(right.descriptor()))
+#define LONGSKIM_FOUR(p) \
+  LONGSKIM_PART(p), LONGSKIM_PART((p) + 1), LONGSKIM_PART((p) + 2), LONGSKIM_PART((p) + 3)
+#define LONGSKIM_32 "%0,%1,%2,%3,%4,%5,%6,%7,%8,%9,%10,%11,%12,%13,%14,%15"
+#define LONGSKIM_64 LONGSKIM_32 ",%16,%17,%18,%19,%20,%21,%22,%23,%24,%25,%26,%27,%28,%29,%30,%31"
+#define LONGSKIM_96 LONGSKIM_64 ",%32,%33,%34,%35,%36,%37,%38,%39,%40,%41,%42,%43,%44,%45,%46,%47"
+#define LONGSKIM_128 LONGSKIM_96 ",%48,%49,%50,%51,%52,%53,%54,%55,%56,%57,%58,%59,%60,%61,%62,%63"
+
+// Adds left [64, 16], which each warp holds as an `a` of matrix.cuh, times the transpose of right
+// [32, 64, 96 or 128, 16].
+template <int kParts>
+__device__ void multiply_held(float (&sums)[kParts][4], const uint32_t (&left)[4],
+                              SharedMatrix right) {
+  if constexpr (kParts == 4) {
+    LONGSKIM_MULTIPLY_HELD(32, LONGSKIM_32 "}, {%16,%17,%18,%19}, %20", LONGSKIM_FOUR(0));
+  } else if constexpr (kParts == 8) {
+    LONGSKIM_MULTIPLY_HELD(64, LONGSKIM_64 "}, {%32,%33,%34,%35}, %36", LONGSKIM_PARTS(0));
+  } else if constexpr (kParts == 12) {
+    LONGSKIM_MULTIPLY_HELD(96, LONGSKIM_96 "}, {%48,%49,%50,%51}, %52", LONGSKIM_PARTS(0),
+                           LONGSKIM_FOUR(8));
+  } else {
+    static_assert(kParts == 16);
+    LONGSKIM_MULTIPLY_HELD(128, LONGSKIM_128 "}, {%64,%65,%66,%67}, %68", LONGSKIM_PARTS(0),
+                           LONGSKIM_PARTS(8));
+  }
+}
+
+#undef LONGSKIM_128
+#undef LONGSKIM_96
+#undef LONGSKIM_64
+#undef LONGSKIM_32
+#undef LONGSKIM_FOUR
+#undef LONGSKIM_MULTIPLY_HELD
 #undef LONGSKIM_PARTS
 #undef LONGSKIM_PART
 

@@ -1,9 +1,9 @@
 // Products of up to 8 tokens in a block, which are bound by the reading of weights.
 //
-// There is about one block for each multiprocessor, so that x is converted only that often, and so
-// that the next kernel finds room. A block has a run of tiles of 16 rows. It cuts them into *steps*
-// of two slices, and deals each warp an equal run of steps, whatever the shape. Each warp streams
-// through a ring of its own, and warps meet only at the end, to add their sums in order.
+// There are about as many blocks as the GPU holds at once, which is quicker than leaving room for
+// the next kernel. A block has a run of tiles of 16 rows. It cuts them into *steps* of two slices,
+// and deals each warp an equal run of steps, whatever the shape. Each warp streams through a ring
+// of its own, and warps meet only at the end, to add their sums in order.
 //
 // Where x does not fit in shared memory, the depth is taken in *passes* that add to out.
 #include <algorithm>
@@ -17,6 +17,7 @@ namespace longskim::cuda {
 namespace {
 
 constexpr int kWarps = 8;
+constexpr int kResidentBlocks = 2;  // on a multiprocessor
 constexpr int kStages = 3;
 constexpr int kMostTiles = 32;  // in a block
 constexpr int kPadUnits = 4;    // puts neighbouring tokens of x in different banks
@@ -49,8 +50,8 @@ class StepCopier {
     const unsigned slice = lane / 4 % 2;
 #pragma unroll
     for (unsigned row = 0; row < kTileRows; row += 4) {
-      copy_async<16>(&stage.slices[slice][row + (lane / 8 ^ slice)][lane % 4],
-                     values_ + uint64_t{place_ + row * row_steps_} * kStreamBytes);
+      stream_async<Readers::kOne>(&stage.slices[slice][row + (lane / 8 ^ slice)][lane % 4],
+                                  values_ + uint64_t{place_ + row * row_steps_} * kStreamBytes);
     }
     if constexpr (constexpr int kBytes = 2 * Operands::kSliceScaleBytes; kBytes > 0) {
       // Rows that share their scales lie so many steps further back in the table of those.
@@ -78,7 +79,7 @@ class StepCopier {
 template <class Operands>
 struct FewRows {
   static constexpr int kThreads = kWarps * kWarp;
-  static constexpr int kBlocksPerSm = 2;
+  static constexpr int kBlocksPerSm = kResidentBlocks;
   static constexpr int kStepUnits = 2 * kSliceCols<Operands> / kUnitCols;
   static constexpr bool kScalesSums = std::is_same_v<Operands, Fp8Operands>;
   static constexpr int kMostPassSteps = 128;
@@ -355,8 +356,8 @@ void multiply_few_rows(const Product& product, Context& context) {
   const int64_t token_runs = ceil_div(product.out.rows, block_tokens);
   const int64_t matrices = std::max<int64_t>(product.groups * token_runs, 1);
   const int64_t tiles = product.rows / kTileRows;
-  const int64_t blocks =
-      round_up(ceil_div(matrices * tiles, kMostTiles), context.target.multiprocessors);
+  const int64_t blocks = round_up(ceil_div(matrices * tiles, kMostTiles),
+                                  kResidentBlocks * context.target.multiprocessors);
   const int64_t matrix_blocks = std::max(blocks / matrices, ceil_div(tiles, kMostTiles));
   const auto block_tiles = static_cast<int>(ceil_div(tiles, matrix_blocks));
   const auto start = [&]<class Operands>(Operands) {

@@ -127,6 +127,8 @@ void run(const ops::ExpertMatmul& op, Context& context) {
     multiply_in_float32(product, context);
   } else if (is_few) {
     multiply_few_rows(product, context);
+  } else if (suits_large_batches(product, context.target)) {
+    multiply_large_batches(product, context);
   } else {
     multiply_sorted_choices(product, context);
   }

@@ -75,6 +75,8 @@ inline constexpr int kStreamBytes = 128;
 inline constexpr int kTileRows = 16;  // `rows`, `first_row` and `group_rows` are multiples of this
 void multiply_few_rows(const Product& product, Context& context);
 void multiply_sorted_choices(const Product& product, Context& context);
-int64_t sorting_workspace_bytes(const Product& product);
+bool suits_large_batches(const Product& product, const Target& target);
+void multiply_large_batches(const Product& product, Context& context);
+int64_t sorting_workspace_bytes(const Product& product);  // for either of the last two
 
 }  // namespace longskim::cuda

@@ -1,128 +1,20 @@
 // Experts' products with many tokens.
 //
-// Choices are sorted by expert and cut into *batches* of at most 48. A block multiplies a batch by
+// A block multiplies a batch of at most 48 choices by
 // 256 rows of its expert, a slice at a time, through a ring in shared memory. Each warp unpacks 32
 // rows once, for all the tokens. The loop is compiled for several sizes of batch, so that a small
 // one is bound by the reading of weights, and a full one by the tensor cores.
-#include <algorithm>
-
 #include "kernels/cuda/instructions/copy.cuh"
-#include "kernels/cuda/launch.cuh"
-#include "kernels/cuda/matmul/operands.cuh"
-#include "kernels/cuda/warp.cuh"
+#include "kernels/cuda/matmul/choice_batches.cuh"
 
 namespace longskim::cuda {
 namespace {
-
-constexpr int kBatchTokens = 48;
-
-struct ChoiceBatch {
-  int expert;
-  int first;  // in the sorted order
-  int count;  // 0 beyond the last batch
-};
-
-struct Sorted {
-  int most_batches;
-  ChoiceBatch* batches;
-  int* order;  // rows of out
-  uint4* x;    // as operands.cuh lays out a row
-
-  Sorted(const Product& product, Workspace& workspace)
-      : most_batches(static_cast<int>(std::min<int64_t>(product.expert_count, product.out.rows) +
-                                      product.out.rows / kBatchTokens)),
-        batches(workspace.take<ChoiceBatch>(most_batches)),
-        order(workspace.take<int>(product.out.rows)),
-        x(workspace.take<uint4>(product.x.rows * (product.depth() / kUnitCols))) {}
-};
-
-// Block 0 sorts, and the others convert x. An expert's choices come in any order, which changes no
-// result, since a token's sums do not depend on its neighbours.
-template <class Operands>
-struct SortAndConvert {
-  static constexpr int kThreads = 512;
-  struct Shared {
-    int places[kMostSortedExperts];  // first each expert's count, then where its next choice goes
-    int batch_count;
-  };
-
-  Product product;
-  Sorted sorted;
-
-  // By one warp, in which each lane has a run of experts.
-  __device__ void make_batches() const {
-    auto& [places, batch_count] = shared<Shared>();
-    const int run = (product.expert_count + kWarp - 1) / kWarp;
-    const int begin = lane_index() * run;
-    const int end = min(begin + run, product.expert_count);
-    int choices = 0;
-    int batches = 0;
-    for (int expert = begin; expert < end; ++expert) {
-      choices += places[expert];
-      batches += (places[expert] + kBatchTokens - 1) / kBatchTokens;
-    }
-    int place = warp_running_sum(choices) - choices;
-    int batch = warp_running_sum(batches) - batches;
-    for (int expert = begin; expert < end; ++expert) {
-      const int count = places[expert];
-      for (int done = 0; done < count; done += kBatchTokens) {
-        sorted.batches[batch++] = {expert, place + done, min(kBatchTokens, count - done)};
-      }
-      places[expert] = place;
-      place += count;
-    }
-    if (lane_index() == kWarp - 1) batch_count = batch;
-  }
-
-  template <class Use>
-  __device__ void for_each_choice(const Use& use) const {
-    constexpr int kAtOnce = 8;
-    const auto choices = static_cast<int>(product.out.rows);
-    for (int first = threadIdx.x; first < choices; first += kAtOnce * kThreads) {
-      int experts[kAtOnce];
-#pragma unroll
-      for (int i = 0; i < kAtOnce; ++i) {
-        experts[i] = product.choice(min(first + i * kThreads, choices - 1));
-      }
-#pragma unroll
-      for (int i = 0; i < kAtOnce; ++i) {
-        if (first + i * kThreads < choices) use(first + i * kThreads, experts[i]);
-      }
-    }
-  }
-
-  __device__ void sort() const {
-    Shared& memory = shared<Shared>();
-    for (int i = threadIdx.x; i < product.expert_count; i += kThreads) memory.places[i] = 0;
-    __syncthreads();
-    for_each_choice([&](int /*choice*/, int expert) { atomicAdd(&memory.places[expert], 1); });
-    __syncthreads();
-    if (warp_index() == 0) make_batches();
-    __syncthreads();
-    for_each_choice([&](int choice, int expert) {
-      sorted.order[atomicAdd(&memory.places[expert], 1)] = choice;
-    });
-    for (int i = memory.batch_count + threadIdx.x; i < sorted.most_batches; i += kThreads) {
-      sorted.batches[i] = {};
-    }
-  }
-
-  __device__ void operator()() const {
-    if (blockIdx.x == 0) return sort();
-    const int units = product.depth() / kUnitCols;
-    const int64_t index = int64_t{blockIdx.x - 1} * kThreads + threadIdx.x;
-    const int64_t row = index / units;
-    const auto unit = static_cast<int>(index % units);
-    if (row >= product.x.rows) return;
-    sorted.x[row * units + place_of_unit<Operands>(unit)] =
-        InputUnit::load(access::row_of(product.x, row) + unit * kUnitCols).packed<Operands>();
-  }
-};
 
 template <class Operands>
 struct MultiplyBatches {
   static constexpr int kThreads = 256;
   static constexpr int kBlocksPerSm = Operands::kStorage == Storage::kFp8 ? 1 : 2;
+  static constexpr int kBatchTokens = 48;
   static constexpr int kWarpTiles = 2;
   static constexpr int kBlockRows = kThreads / kWarp * kWarpTiles * kTileRows;
   static constexpr int kStages = has_four_bits(Operands::kStorage) ? 3 : 4;
@@ -141,6 +33,10 @@ struct MultiplyBatches {
   Product product;
   Sorted sorted;
   int row_blocks;
+
+  __device__ static void store(uint4* row, int unit, uint4 pairs) {
+    row[place_of_unit<Operands>(unit)] = pairs;
+  }
 
   template <int kTokenTiles>
   __device__ static void multiply(const Stage& stage, float scale,
@@ -265,20 +161,14 @@ struct MultiplyBatches {
 
 int64_t sorting_workspace_bytes(const Product& product) {
   Workspace workspace;
-  [[maybe_unused]] const Sorted sorted(product, workspace);
+  [[maybe_unused]] const Sorted sorted(product, MultiplyBatches<Bf16Operands>::kBatchTokens,
+                                       workspace);
   return workspace.used();
 }
 
 void multiply_sorted_choices(const Product& product, Context& context) {
-  const Sorted sorted(product, context.workspace);
   with_operands(product.weight.storage, [&]<class Operands>(Operands) {
-    using Prepare = SortAndConvert<Operands>;
-    using Multiply = MultiplyBatches<Operands>;
-    launch(context, Prepare{product, sorted},
-           1 + ceil_div(product.x.rows * product.depth() / kUnitCols, Prepare::kThreads));
-    const auto row_blocks = static_cast<int>(ceil_div(product.rows, Multiply::kBlockRows));
-    launch(context, Multiply{product, sorted, row_blocks},
-           int64_t{sorted.most_batches} * row_blocks);
+    multiply_in_batches<Operands, MultiplyBatches<Operands>>(product, context);
   });
 }
 

@@ -26,8 +26,8 @@ __device__ void store_codes(uint8_t* target, int count, const Code& code) {
   }
 }
 
-__device__ inline Team encoding_team(const RowFormat& format) {
-  return Team(static_cast<int>(std::max(format.width, int64_t{kFp8Run}) + kPack - 1) / kPack);
+__device__ inline Team encoding_team(const Tile& tile, const RowFormat& format) {
+  return Team(tile, static_cast<int>(std::max(format.width, int64_t{kFp8Run}) + kPack - 1) / kPack);
 }
 
 // A thread takes kPack values at a time, whatever N is. With no `row`, the team stores nothing.
@@ -114,7 +114,7 @@ __device__ void encode_row(const RowFormat& format, const Team& team, const floa
 
 template <int N>
 __device__ void run(const ops::Encode& op, const Tile& tile) {
-  const Team team = encoding_team(op.format);
+  const Team team = encoding_team(tile, op.format);
   for_each_item(tile, 1, team, [&](int64_t row, int /*item*/, bool live) {
     encode_row<N>(op.format, team, row_of(op.x, row),
                   live ? row_of<uint8_t>(op.out, row) : nullptr);
@@ -126,7 +126,7 @@ __device__ void run(const ops::Append& op, const Tile& tile) {
   const Log& log = op.log;
   const int width = static_cast<int>(log.format.width);
   const int heads = tile.cols(log.heads * width) / width;
-  const Team team = encoding_team(log.format);
+  const Team team = encoding_team(tile, log.format);
   for_each_item(tile, heads, team, [&](int64_t row, int item, bool live) {
     const int head = static_cast<int>(tile.first_col) / width + item;
     const access::Token token(op.batch, row);

@@ -1,6 +1,8 @@
 // The coefficients of a hyper-connection.
 #pragma once
 
+#include <cfloat>
+
 #include "kernels/cuda/small/tile.cuh"
 #include "kernels/reference/scalars.h"
 
@@ -20,30 +22,46 @@ __device__ void run(const ReadGates& op, const Tile& tile) {
 
 inline constexpr int kFewStreams = 4;
 
-// Each share of one stream in another stays in a register of its own lane.
+// A thread holds a token's whole matrix, since passing sums between lanes takes longer than adding.
 __device__ inline void balance_few_streams(const WriteGates& op, const Tile& tile) {
   const int n = op.streams;
-  const Team team(kFewStreams * kFewStreams);
-  const int from = team.rank / kFewStreams;
-  const int to = team.rank % kFewStreams;
-  const bool used = from < n && to < n;
-  const auto sum = [](float value, int step) {
-    value += __shfl_xor_sync(kAllLanes, value, step);
-    return value + __shfl_xor_sync(kAllLanes, value, 2 * step);
+  const auto each = [](const auto& visit) {
+#pragma unroll
+    for (int i = 0; i < kFewStreams; ++i) visit(i);
   };
-  for_each_item(tile, 1, team, [&](int64_t row, int /*item*/, bool live) {
-    const float logit = used ? gate_logit(op, row, 2, (2 + from) * n + to) : -INFINITY;
-    float share = expf(logit - warp_max<kFewStreams>(logit));
-    share = share / sum(share, 1) + op.eps;
-    const auto normalize = [&](int step) {
-      share = __fdividef(share, sum(used ? share : 0, step) + op.eps);
+  for_each_item(tile, 1, [&](int64_t row, int /*item*/) {
+    float shares[kFewStreams][kFewStreams];  // [from, to], and zero past the last stream
+    // Divides share(0), share(1) and so on by their sum.
+    const auto normalize = [&](float eps, const auto& share) {
+      const float sum = (share(0) + share(1)) + (share(2) + share(3));
+      const float factor = __fdividef(1, fmaxf(sum + eps, FLT_MIN));
+      each([&](int i) { share(i) *= factor; });
     };
+    const auto normalize_from = [&](int from, float eps) {
+      normalize(eps, [&](int to) -> float& { return shares[from][to]; });
+    };
+    each([&](int from) {
+      float(&own)[kFewStreams] = shares[from];
+      const auto used = [&](int to) { return from < n && to < n; };
+      each([&](int to) {
+        own[to] = used(to) ? gate_logit(op, row, 2, (2 + from) * n + to) : -INFINITY;
+      });
+      const float top = fmaxf(fmaxf(own[0], own[1]), fmaxf(own[2], own[3]));
+      each([&](int to) { own[to] = used(to) ? expf(own[to] - top) : 0; });
+      normalize_from(from, 0);
+      each([&](int to) { own[to] += used(to) ? op.eps : 0; });
+    });
 #pragma unroll 1
     for (int round = 0; round < op.rounds; ++round) {
-      if (round > 0) normalize(1);
-      normalize(kFewStreams);
+      if (round > 0) each([&](int from) { normalize_from(from, op.eps); });
+      each(
+          [&](int to) { normalize(op.eps, [&](int from) -> float& { return shares[from][to]; }); });
     }
-    if (live && used) row_of(op.out, row)[to * (n + 1) + from] = share;
+    each([&](int from) {
+      each([&](int to) {
+        if (from < n && to < n) row_of(op.out, row)[to * (n + 1) + from] = shares[from][to];
+      });
+    });
   });
 }
 
@@ -60,7 +78,7 @@ __device__ inline void balance_many_streams(const WriteGates& op, const Tile& ti
     each(0, 1, [&](int i) { sum += values[i * step]; });
     each(0, 1, [&](int i) { values[i * step] /= sum + eps; });
   };
-  for_each_item(tile, 1, Team(kWarp), [&](int64_t row, int /*item*/, bool /*live*/) {
+  for_each_item(tile, 1, Team(tile, kWarp), [&](int64_t row, int /*item*/, bool /*live*/) {
     float* shares = row_of(op.out, row);
     each(lane_index(), kWarp, [&](int from) {
       const auto logit = [&](int to) { return gate_logit(op, row, 2, (2 + from) * n + to); };

@@ -16,7 +16,7 @@ __device__ void run(const NgramRows& op, const Tile& tile) {
 template <int N>
 __device__ void run(const AddMemory& op, const Tile& tile) {
   const auto width = static_cast<int>(op.found.cols - op.x.cols);
-  const Team team(width);
+  const Team team(tile, width);
   for_each_item(tile, tile.cols(op.x.cols) / width, team, [&](int64_t row, int item, bool live) {
     const int first = static_cast<int>(tile.first_col) + item * width;
     const int end = live ? first + width : 0;

@@ -44,7 +44,7 @@ template <int N>
 __device__ void run(const ChooseExperts& op, const Tile& tile) {
   const int experts = static_cast<int>(op.scores.cols);
   const int lane = lane_index();
-  for_each_item(tile, 1, Team(kWarp), [&](int64_t row, int /*item*/, bool /*live*/) {
+  for_each_item(tile, 1, Team(tile, kWarp), [&](int64_t row, int /*item*/, bool /*live*/) {
     const float* scores = row_of(op.scores, row);
     const int group_size = experts / static_cast<int>(op.groups);
     const uint32_t open = op.groups > 1 ? open_groups(op, scores, group_size) : 1;
@@ -76,7 +76,7 @@ __device__ void run(const ChooseExperts& op, const Tile& tile) {
 template <int N>
 __device__ void run(const ops::ShareExperts& op, const Tile& tile) {
   const int count = static_cast<int>(op.choices.cols);
-  for_each_item(tile, 1, Team(kWarp), [&](int64_t row, int /*item*/, bool /*live*/) {
+  for_each_item(tile, 1, Team(tile, kWarp), [&](int64_t row, int /*item*/, bool /*live*/) {
     const float* scores = row_of(op.scores, row);
     int32_t* choices = row_of<int32_t>(op.choices, row);
     float* shares = row_of(op.shares, row);

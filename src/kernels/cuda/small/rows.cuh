@@ -6,51 +6,67 @@
 
 namespace longskim::cuda::small {
 
-// A team takes each run. It reads the run once for each pass, but after the first from its cache.
-template <int N>
-__device__ void run(const Norm& op, const Tile& tile) {
-  constexpr int kHeld = 2;  // packs that a thread asks for at once
+// A team takes each run. A thread keeps its first few packs in registers, with their weights, and
+// reads any others again for each pass.
+template <int N, bool kWeighted>
+__device__ void normalize(const Norm& op, const Tile& tile) {
+  constexpr int kHeld = Norm::held_packs(kWeighted);
   const int width = static_cast<int>(op.width);
-  const Team team((width + kHeld * N - 1) / (kHeld * N));
-  const int stride = team.size * N;
+  const Team team(tile, (width + kHeld * N - 1) / (kHeld * N));
+  const auto col_of = [&](int pack) { return (pack * team.size + team.rank) * N; };
+  const auto weights_at = [&](int col) {
+    return kWeighted && col < width ? load<N>(op.weights + col)
+                                    : pack_of<N>([](int /*i*/) { return 1.0F; });
+  };
+  Pack<N> held_weights[kHeld];
+#pragma unroll
+  for (int i = 0; i < kHeld; ++i) held_weights[i] = weights_at(col_of(i));
+  const float per_value = 1 / static_cast<float>(width);
+
   for_each_item(tile, tile.cols(op.x.cols) / width, team, [&](int64_t row, int item, bool live) {
     const int64_t start = tile.first_col + int64_t{item} * width;
     const float* x = row_of(op.x, row) + start;
     const int end = live ? width : 0;
+    Pack<N> held[kHeld] = {};
+#pragma unroll
+    for (int i = 0; i < kHeld; ++i) {
+      if (col_of(i) < end) held[i] = load<N>(x + col_of(i));
+    }
+    // Calls visit(col, values, weights).
     const auto sweep = [&](const auto& visit) {
+#pragma unroll
+      for (int i = 0; i < kHeld; ++i) {
+        if (col_of(i) < end) visit(col_of(i), held[i], held_weights[i]);
+      }
 #pragma unroll 1
-      for (int first = team.rank * N; first < end; first += kHeld * stride) {
-        Pack<N> held[kHeld] = {};
-#pragma unroll
-        for (int i = 0; i < kHeld; ++i) {
-          if (first + i * stride < end) held[i] = load<N>(x + first + i * stride);
-        }
-#pragma unroll
-        for (int i = 0; i < kHeld; ++i) {
-          if (first + i * stride < end) visit(first + i * stride, held[i]);
-        }
+      for (int col = col_of(kHeld); col < end; col += team.size * N) {
+        visit(col, load<N>(x + col), weights_at(col));
       }
     };
     const auto mean_of = [&](const auto& term) {
-      float sum = 0;
-      sweep([&](int /*col*/, const Pack<N>& values) {
-#pragma unroll
-        for (int i = 0; i < N; ++i) sum += term(values[i]);
+      Pack<N> sums = {};
+      sweep([&](int /*col*/, const Pack<N>& values, const Pack<N>& /*weights*/) {
+        sums = pack_of<N>([&](int i) { return sums[i] + term(values[i]); });
       });
-      return team.sum(sum) / static_cast<float>(width);
+#pragma unroll
+      for (int i = 1; i < N; ++i) sums[0] += sums[i];
+      return team.sum(sums[0]) * per_value;
     };
     const float mean = op.center ? mean_of([](float value) { return value; }) : 0;
     const float square = mean_of([&](float value) { return (value - mean) * (value - mean); });
-    const float factor = op.scale / sqrtf(square + op.eps);
-    sweep([&](int col, const Pack<N>& values) {
-      Pack<N> weight = pack_of<N>([](int /*i*/) { return 1.0F; });
-      Pack<N> bias = {};
-      if (op.weights) weight = load<N>(op.weights + col);
-      if (op.biases) bias = load<N>(op.biases + col);
-      store(row_of(op.out, row) + start + col,
-            pack_of<N>([&](int i) { return (values[i] - mean) * factor * weight[i] + bias[i]; }));
+    const float factor = op.scale * rsqrtf(square + op.eps);
+    float* out = row_of(op.out, row) + start;
+    sweep([&](int col, const Pack<N>& values, const Pack<N>& weights) {
+      const Pack<N> bias = op.biases ? load<N>(op.biases + col) : Pack<N>{};
+      store(out + col,
+            pack_of<N>([&](int i) { return (values[i] - mean) * factor * weights[i] + bias[i]; }));
     });
   });
+}
+
+template <int N>
+__device__ void run(const Norm& op, const Tile& tile) {
+  op.weights ? normalize<N, true>(op, tile) : normalize<N, false>(op, tile);
 }
 
 template <int N>
@@ -76,7 +92,7 @@ __device__ void run(const ops::Glu& op, const Tile& tile) {
 // The tile's columns are those of every run.
 template <int N>
 __device__ void run(const ops::Mix& op, const Tile& tile) {
-  constexpr int kHeld = 6;  // sources that a thread asks for at once
+  constexpr int kHeld = 8;  // sources that a thread asks for at once
   const int width = static_cast<int>(op.width);
   const int sources = static_cast<int>(op.x.cols) / width;
   const int packs = tile.cols(width) / N;
@@ -108,7 +124,7 @@ __device__ void run(const ops::Mix& op, const Tile& tile) {
 
 template <int N>
 __device__ void run(const ops::Softmax& op, const Tile& tile) {
-  const Team team(static_cast<int>(op.x.cols));
+  const Team team(tile, static_cast<int>(op.x.cols));
   for_each_item(tile, 1, team, [&](int64_t row, int /*item*/, bool live) {
     float* x = row_of(op.x, row);
     const auto sweep = [&](const auto& visit) {
@@ -182,7 +198,7 @@ __device__ void run(const ops::Hadamard& op, const Tile& tile) {
   const auto scale_after = [&](int span) {
     return span >= width ? 1 / sqrtf(static_cast<float>(width)) : 1.0F;
   };
-  for_each_item(tile, cols / N, Team(1), [&](int64_t row, int pack, bool live) {
+  for_each_item(tile, cols / N, Team(tile, 1), [&](int64_t row, int pack, bool live) {
     float* x = row_of(op.x, row) + tile.first_col + N * pack;
     Pack<N> own = {};
     if (live) own = load<N>(x);

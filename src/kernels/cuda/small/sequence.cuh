@@ -77,7 +77,7 @@ __device__ void run(const Decay& op, const Tile& tile) {
 template <int N>
 __device__ void run(const Pool& op, const Tile& tile) {
   constexpr int kLanes = 4;
-  const Team team(kLanes);
+  const Team team(tile, kLanes);
   const int ratio = static_cast<int>(op.ratio);
   const int width = static_cast<int>(op.out.cols);
   const int part = static_cast<int>(op.history.ring.format.width) / 2;

@@ -1,4 +1,4 @@
-// One kernel runs all the small ops. Each block takes a tile of rows and columns.
+// The small ops. Each block takes a tile of rows and columns.
 #include <numeric>
 
 #include "kernels/cuda/kernels.h"
@@ -14,44 +14,43 @@ namespace longskim::cuda {
 namespace small {
 namespace {
 
-template <int N, class... Kinds>
-__device__ void run_any(const std::variant<Kinds...>& task, const Tile& tile) {
-  ((std::holds_alternative<Kinds>(task) ? run<N>(*std::get_if<Kinds>(&task), tile) : void()), ...);
-}
+// A decoding step waits for each of these, so they are spread over many small blocks. Only those
+// that sum along a whole row need large ones.
+template <class Kind>
+constexpr int kBlockThreads =
+    std::is_same_v<Kind, Norm> || std::is_same_v<Kind, AddMemory> ? kMostBlockThreads : 128;
 
-template <int N>
+template <class Kind, int N>
 struct Tiled {
-  static constexpr int kThreads = kBlockThreads;
-  static constexpr int kBlocksPerSm = N == 1 ? 1 : 2;  // two of the scalar form would spill
+  static constexpr int kThreads = kBlockThreads<Kind>;
+  static constexpr int kBlocksPerSm = 512 / kThreads;
   using Shared = Partials;
 
-  Task task;
+  Kind op;
   int64_t rows;
   int tile_rows, tile_cols;
   unsigned tiles_across;
 
-  __device__ void operator()() const {
+  __device__ void operator()(const Turn& turn) const {
     const int64_t first_row = int64_t{blockIdx.x / tiles_across} * tile_rows;
-    const Tile tile{first_row, int64_t{blockIdx.x % tiles_across} * tile_cols,
-                    static_cast<int>(std::min<int64_t>(rows - first_row, int64_t{tile_rows})),
-                    tile_cols};
-    run_any<N>(task, tile);
+    run<N>(op, {first_row, int64_t{blockIdx.x % tiles_across} * tile_cols,
+                static_cast<int>(std::min<int64_t>(rows - first_row, int64_t{tile_rows})),
+                tile_cols, kThreads, &turn});
   }
 };
 
-template <int N>
-void launch_tiled(const Task& task, const Shape& shape, Context& context) {
-  const int64_t full_grid = 4 * context.target.multiprocessors;
+template <int N, class Kind>
+void launch_tiled(const Kind& op, const Shape& shape, Context& context) {
+  const int64_t full_grid = 2048 * context.target.multiprocessors;  // threads
   const int64_t threads =
-      kBlockThreads *
-      std::clamp<int64_t>(shape.rows * shape.threads / kBlockThreads / full_grid, 1, 4);
+      kBlockThreads<Kind> * std::clamp<int64_t>(shape.rows * shape.threads / full_grid, 1, 4);
   const int64_t tile_cols = round_up(ceil_div(shape.cols, ceil_div(shape.threads, threads)),
                                      std::lcm(shape.grain, kPack));
   const int64_t tile_rows = std::max<int64_t>(threads / shape.threads, 1);
   const int64_t across = ceil_div(shape.cols, tile_cols);
   launch(context,
-         Tiled<N>{task, shape.rows, static_cast<int>(tile_rows), static_cast<int>(tile_cols),
-                  static_cast<unsigned>(across)},
+         Tiled<Kind, N>{op, shape.rows, static_cast<int>(tile_rows), static_cast<int>(tile_cols),
+                        static_cast<unsigned>(across)},
          across * ceil_div(shape.rows, tile_rows));
 }
 
@@ -60,11 +59,15 @@ void launch_tiled(const Task& task, const Shape& shape, Context& context) {
 
 void run_small(const Op& op, Context& context) {
   using namespace small;
-  for (const Task& task : tasks_of(op, context)) {
-    const Shape shape = shape_of(task);
-    if (shape.threads == 0) continue;
-    shape.packs ? launch_tiled<kPack>(task, shape, context) : launch_tiled<1>(task, shape, context);
-  }
+  const Task task = task_of(op, context);
+  const Shape shape = shape_of(task);
+  if (shape.threads == 0) return;
+  std::visit(
+      [&](const auto& kind) {
+        shape.packs ? launch_tiled<kPack>(kind, shape, context)
+                    : launch_tiled<1>(kind, shape, context);
+      },
+      task);
 }
 
 }  // namespace longskim::cuda

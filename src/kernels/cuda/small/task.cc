@@ -3,57 +3,59 @@
 namespace longskim::cuda::small {
 namespace {
 
-using Tasks = std::vector<Task>;
-
 template <class AnyOp>
-Tasks resolve(const AnyOp& op, const Context& /*context*/) {
-  if constexpr (std::is_constructible_v<Task, AnyOp>) return {op};
-  return {};
+Task resolve(const AnyOp& op, const Context& /*context*/) {
+  if constexpr (std::is_constructible_v<Task, AnyOp>) return op;
+  abort_on_broken_invariant("the op is a small one", __FILE__, __LINE__);
 }
 
-Tasks resolve(const ops::Lookup& op, const Context& context) {
-  return {Lookup{op, context.matrix(op.table)}};
+Task resolve(const ops::Lookup& op, const Context& context) {
+  return Lookup{op, context.matrix(op.table)};
 }
 
-Tasks resolve(const ops::Norm& op, const Context& context) {
-  return {Norm{op, context.vector(op.weight), context.vector(op.bias)}};
+Task resolve(const ops::Norm& op, const Context& context) {
+  return Norm{op, context.vector(op.weight), context.vector(op.bias)};
 }
 
-Tasks resolve(const ops::StreamGates& op, const Context& context) {
+Task resolve(const ops::StreamGates& op, const Context& context) {
   const float* scales = context.vector(op.scale);
   const float* bases = context.vector(op.base);
-  const ReadGates read{op.z, op.read, scales, bases, op.eps};
-  if (!op.write) return {read};
-  return {read, WriteGates{op.z, op.write, scales, bases, op.eps, static_cast<int>(op.read.cols),
-                           static_cast<int>(op.sinkhorn_rounds)}};
+  if (op.read) return ReadGates{op.z, op.read, scales, bases, op.eps};
+  return WriteGates{op.z,
+                    op.write,
+                    scales,
+                    bases,
+                    op.eps,
+                    static_cast<int>(op.z.cols - op.write.cols),
+                    static_cast<int>(op.sinkhorn_rounds)};
 }
 
-Tasks resolve(const ops::Angles& op, const Context& context) {
-  return {Angles{op, context.vector(op.frequencies)}};
+Task resolve(const ops::Angles& op, const Context& context) {
+  return Angles{op, context.vector(op.frequencies)};
 }
 
-Tasks resolve(const ops::ChooseExperts& op, const Context& context) {
-  return {ChooseExperts{op, context.vector(op.bias)}};
+Task resolve(const ops::ChooseExperts& op, const Context& context) {
+  return ChooseExperts{op, context.vector(op.bias)};
 }
 
-Tasks resolve(const ops::ShortConvolution& op, const Context& context) {
-  return {ShortConvolution{op, context.vector(op.taps)}};
+Task resolve(const ops::ShortConvolution& op, const Context& context) {
+  return ShortConvolution{op, context.vector(op.taps)};
 }
 
-Tasks resolve(const ops::Decay& op, const Context& context) {
-  return {Decay{op, context.vector(op.bias), context.vector(op.log_rate)}};
+Task resolve(const ops::Decay& op, const Context& context) {
+  return Decay{op, context.vector(op.bias), context.vector(op.log_rate)};
 }
 
-Tasks resolve(const ops::Pool& op, const Context& context) {
-  return {Pool{op, context.vector(op.position_bias)}};
+Task resolve(const ops::Pool& op, const Context& context) {
+  return Pool{op, context.vector(op.position_bias)};
 }
 
-Tasks resolve(const ops::NgramRows& op, const Context& context) {
-  return {NgramRows{op, {context.matrix(op.classes).values, context.matrix(op.hashing).values}}};
+Task resolve(const ops::NgramRows& op, const Context& context) {
+  return NgramRows{op, {context.matrix(op.classes).values, context.matrix(op.hashing).values}};
 }
 
-Tasks resolve(const ops::AddMemory& op, const Context& context) {
-  return {AddMemory{op, context.vector(op.x_gains), context.vector(op.key_gains)}};
+Task resolve(const ops::AddMemory& op, const Context& context) {
+  return AddMemory{op, context.vector(op.x_gains), context.vector(op.key_gains)};
 }
 
 bool packs(int64_t count) { return count % kPack == 0; }
@@ -92,7 +94,9 @@ Shape shape(const ops::Remember& op) {
 
 Shape shape(const Lookup& op) { return by_packs(op.out, 1, op.matrix.values, op.matrix.cols); }
 Shape shape(const Norm& op) {
-  return by_packs(op.x, op.width, op.out, op.width, op.weights, op.biases);
+  Shape shape = by_packs(op.x, op.width, op.out, op.width, op.weights, op.biases);
+  shape.threads = ceil_div(shape.threads, Norm::held_packs(op.weights != nullptr));
+  return shape;
 }
 Shape shape(const ops::Add& op) { return by_packs(op.out, 1, op.x); }
 Shape shape(const ops::Glu& op) { return by_packs(op.out, 1, op.gate, op.value); }
@@ -135,7 +139,7 @@ Shape shape(const ops::ShareExperts& op) { return by_rows(op.scores, 32); }
 
 }  // namespace
 
-Tasks tasks_of(const Op& op, const Context& context) {
+Task task_of(const Op& op, const Context& context) {
   return std::visit([&](const auto& kind) { return resolve(kind, context); }, op);
 }
 

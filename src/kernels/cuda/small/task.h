@@ -12,9 +12,12 @@ struct Lookup : ops::Lookup {
 
 struct Norm : ops::Norm {
   const float *weights, *biases;
+
+  // In a thread's registers.
+  static constexpr int held_packs(bool weighted) { return weighted ? 8 : 16; }
 };
 
-// StreamGates comes in two parts, since a sublayer waits only for the quick one.
+// The two parts of StreamGates, which the queue has made an op each.
 struct ReadGates {
   Tensor z, out;
   const float *scales, *bases;
@@ -73,7 +76,7 @@ struct Shape {
   bool packs;       // whether it can go by kPack values
 };
 
-std::vector<Task> tasks_of(const Op& op, const Context& context);
+Task task_of(const Op& op, const Context& context);
 Shape shape_of(const Task& task);
 
 }  // namespace longskim::cuda::small

@@ -11,11 +11,20 @@ namespace longskim::cuda::small {
 
 using access::row_of;
 
-inline constexpr int kBlockThreads = 512;
+inline constexpr int kMostBlockThreads = 256;
 
 struct Tile {
   int64_t first_row, first_col;
   int rows, most_cols;
+  int threads;
+  mutable const Turn* turn;  // until it has come
+
+  // The loops below call it, once a thread knows its first item. Before those, an op may read
+  // nothing but weights.
+  __device__ void await_turn() const {
+    if (turn) await_inputs(*turn);
+    turn = nullptr;
+  }
 
   // How many of a task's `all` columns are in the tile.
   __device__ int cols(int64_t all) const {
@@ -63,9 +72,11 @@ __device__ Pack<N> pack_of(const Value& value) {
 // Calls visit(row, item) for `items` items in each of the tile's rows, a thread for each.
 template <class Visit>
 __device__ void for_each_item(const Tile& tile, unsigned items, const Visit& visit) {
+  unsigned i = threadIdx.x, row = i / items;
+  tile.await_turn();
 #pragma unroll 1
-  for (unsigned i = threadIdx.x; i < tile.rows * items; i += kBlockThreads) {
-    visit(tile.first_row + i / items, static_cast<int>(i % items));
+  for (; i < tile.rows * items; i += tile.threads, row = i / items) {
+    visit(tile.first_row + row, static_cast<int>(i - row * items));
   }
 }
 
@@ -77,7 +88,7 @@ __device__ void for_each_pack(const Tile& tile, int64_t cols, const Visit& visit
 }
 
 struct Partials {
-  float of_warp[kBlockThreads / kWarp];
+  float of_warp[kMostBlockThreads / kWarp];
 };
 
 // Consecutive threads that work together. All the block's teams must reduce at the same time.
@@ -86,22 +97,23 @@ struct Team {
   int rank;
 
   // The smallest with at least `threads`, or the whole block.
-  __device__ explicit Team(int threads)
-      : size(size_for(threads)), rank(static_cast<int>(threadIdx.x) & (size - 1)) {}
+  __device__ Team(const Tile& tile, int threads)
+      : size(size_for(tile, threads)), rank(static_cast<int>(threadIdx.x) & (size - 1)) {}
 
-  __device__ static int size_for(int threads) {
-    return threads >= kBlockThreads ? kBlockThreads : 1 << (32 - __clz(threads - 1));
+  __device__ static int size_for(const Tile& tile, int threads) {
+    return threads >= tile.threads ? tile.threads : 1 << (32 - __clz(threads - 1));
   }
 
   template <class Combine>
   __device__ float reduce(float value, const Combine& combine) const {
     const auto across_lanes = [&](int lanes) {
-#pragma unroll 1
-      for (int step = lanes / 2; step > 0; step /= 2) {
-        value = combine(value, __shfl_xor_sync(kAllLanes, value, step));
+#pragma unroll
+      for (int step = kWarp / 2; step > 0; step /= 2) {
+        const float other = __shfl_xor_sync(kAllLanes, value, step);
+        if (step < lanes) value = combine(value, other);
       }
     };
-    across_lanes(size < kWarp ? size : kWarp);
+    across_lanes(size);
     if (size <= kWarp) return value;
     float* partials = shared<Partials>().of_warp;
     if (lane_index() == 0) partials[warp_index()] = value;
@@ -129,11 +141,13 @@ __device__ void for_each_item(const Tile& tile, unsigned items, const Team& team
   const unsigned count = tile.rows * items;
   // Teams within warps need no barriers, so whole warps can leave.
   const unsigned start = team.size <= kWarp ? warp_index() * kWarp : 0;
+  unsigned first = start >> shift, own = threadIdx.x >> shift, row = own / items;
+  tile.await_turn();
 #pragma unroll 1
-  for (unsigned first = start >> shift; first < count; first += kBlockThreads >> shift) {
-    const unsigned own = first + ((threadIdx.x - start) >> shift);
-    const unsigned i = own < count ? own : 0;
-    visit(tile.first_row + i / items, static_cast<int>(i % items), own < count);
+  for (const unsigned teams = tile.threads >> shift; first < count;
+       first += teams, own += teams, row = own / items) {
+    const bool live = own < count;
+    visit(tile.first_row + (live ? row : 0), live ? static_cast<int>(own - row * items) : 0, live);
   }
 }
 

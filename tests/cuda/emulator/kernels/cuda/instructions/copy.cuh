@@ -18,6 +18,13 @@ template <int kBytes>
   emulator::start_copy(shared, bytes, kBytes);
 }
 
+enum class Readers { kOne, kSeveral };
+
+template <Readers kReaders>
+void stream_async(void* shared, const void* global) {
+  copy_async<16>(shared, global);
+}
+
 inline void commit_copies() { emulator::close_copy_group(); }
 
 template <int kPending>

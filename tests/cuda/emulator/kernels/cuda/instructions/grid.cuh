@@ -28,8 +28,18 @@ inline unsigned long long nanoseconds() {
   return now.tv_sec * 1'000'000'000ull + now.tv_nsec;
 }
 
+inline void announce(int* count, int value) { *count = value; }
+
+// Kernels run one after another here, so no later one could raise it.
+inline void await_announcement(const int* count, int value) {
+  if (*count < value) emulator::fail("a kernel waits for a count that no earlier one has raised");
+  emulator::note_inputs_awaited();
+  __syncthreads();
+}
+
 inline void limit_interleaving() {}
-inline void wait_for_earlier_kernels() {}
-inline void let_next_kernel_start() { emulator::note_inputs_awaited(); }
+inline void wait_for_earlier_kernels() { emulator::note_inputs_awaited(); }
+inline void outlast_earlier_kernels() {}
+inline void let_next_kernel_start() {}
 
 }  // namespace longskim::cuda

@@ -30,9 +30,17 @@ template <int kParts>
 void begin_products(float (&/*sums*/)[kParts][4]) {}
 template <int kParts>
 void await_products(float (&/*sums*/)[kParts][4]) {}
+template <int kCount>
+void begin_run(uint32_t (&/*lefts*/)[kCount][4]) {}
+inline void end_run() {}
+template <int kParts>
+void await_runs(float (&/*sums*/)[kParts][4]) {}
 
 void multiply_by_rows(float (&sums)[8][4], SharedMatrix left, SharedMatrix right);
 void multiply_by_columns(float (&sums)[32][4], SharedMatrix left, SharedMatrix right);
+
+template <int kParts>
+void multiply_held(float (&sums)[kParts][4], const uint32_t (&left)[4], SharedMatrix right);
 
 template <int kRegisters>
 void raise_registers() {}
