@@ -224,6 +224,8 @@ TEST_P(OnGpu, ExpertMatmulGathersEachExpertsTokens) {
     expect_reference_experts(gpu(), format, {1, 3, 5, 48, cols}, random_);
     expect_reference_experts(gpu(), format, {19, 2, 6, 32, cols, true}, random_);
     expect_reference_experts(gpu(), format, {104, 3, 9, 48, cols}, random_);
+    // Too few tokens for each expert to go to Hopper's warpgroups.
+    expect_reference_experts(gpu(), format, {104, 3, 12, 48, cols}, random_);
   }
   expect_reference_experts(gpu(), kFp4, {130, 2, 4, 272, 256, true}, random_);
 }
