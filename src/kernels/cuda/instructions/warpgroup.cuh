@@ -53,16 +53,9 @@ __device__ void begin_products(float (&sums)[kParts][4]) {
   asm volatile("wgmma.fence.sync.aligned;" ::: "memory");
 }
 
-template <int kParts>
-__device__ void await_products(float (&sums)[kParts][4]) {
-  asm volatile("wgmma.commit_group.sync.aligned;" ::: "memory");
-  asm volatile("wgmma.wait_group.sync.aligned 0;" ::: "memory");
-  pin_sums(sums);
-}
-
-// Or products go in *runs*, whose left operands are in registers. After end_run() a run may still
-// be going on, but the one before it has ended. Call await_runs() before the first and after the
-// last.
+// Products may also go in *runs*, whose left operands are in registers. After end_run() a run may
+// still be going on, but the one before it has ended. Call await_runs() before the first and after
+// the last.
 template <int kCount>
 __device__ void begin_run(uint32_t (&lefts)[kCount][4]) {
 #pragma unroll
@@ -81,11 +74,16 @@ __device__ void await_runs(float (&sums)[kParts][4]) {
   pin_sums(sums);
 }
 
+template <int kParts>
+__device__ void await_products(float (&sums)[kParts][4]) {
+  asm volatile("wgmma.commit_group.sync.aligned;" ::: "memory");
+  await_runs(sums);
+}
+
 #define LONGSKIM_PART(p) "+f"(sums[p][0]), "+f"(sums[p][1]), "+f"(sums[p][2]), "+f"(sums[p][3])
-#define LONGSKIM_PARTS(p)                                                                   \
-  LONGSKIM_PART(p), LONGSKIM_PART((p) + 1), LONGSKIM_PART((p) + 2), LONGSKIM_PART((p) + 3), \
-      LONGSKIM_PART((p) + 4), LONGSKIM_PART((p) + 5), LONGSKIM_PART((p) + 6),               \
-      LONGSKIM_PART((p) + 7)
+#define LONGSKIM_FOUR(p) \
+  LONGSKIM_PART(p), LONGSKIM_PART((p) + 1), LONGSKIM_PART((p) + 2), LONGSKIM_PART((p) + 3)
+#define LONGSKIM_PARTS(p) LONGSKIM_FOUR(p), LONGSKIM_FOUR((p) + 4)
 
 // Adds left [64, 16] times the transpose of right [64, 16].
 __device__ inline void multiply_by_rows(float (&sums)[8][4], SharedMatrix left,
@@ -120,8 +118,6 @@ __device__ inline void multiply_by_columns(float (&sums)[32][4], SharedMatrix le
                ", 1, 1, 1, 0;"                                                           \
                : __VA_ARGS__                                                             \
                : "r"(left[0]), "r"(left[1]), "r"(left[2]), "r"(left[3]), "l"(right.descriptor()))
-#define LONGSKIM_FOUR(p) \
-  LONGSKIM_PART(p), LONGSKIM_PART((p) + 1), LONGSKIM_PART((p) + 2), LONGSKIM_PART((p) + 3)
 #define LONGSKIM_32 "%0,%1,%2,%3,%4,%5,%6,%7,%8,%9,%10,%11,%12,%13,%14,%15"
 #define LONGSKIM_64 LONGSKIM_32 ",%16,%17,%18,%19,%20,%21,%22,%23,%24,%25,%26,%27,%28,%29,%30,%31"
 #define LONGSKIM_96 LONGSKIM_64 ",%32,%33,%34,%35,%36,%37,%38,%39,%40,%41,%42,%43,%44,%45,%46,%47"

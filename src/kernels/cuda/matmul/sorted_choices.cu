@@ -1,9 +1,9 @@
 // Experts' products with many tokens.
 //
-// A block multiplies a batch of at most 48 choices by
-// 256 rows of its expert, a slice at a time, through a ring in shared memory. Each warp unpacks 32
-// rows once, for all the tokens. The loop is compiled for several sizes of batch, so that a small
-// one is bound by the reading of weights, and a full one by the tensor cores.
+// A block multiplies a batch of at most 48 choices by 256 rows of its expert, a slice at a time,
+// through a ring in shared memory. Each warp unpacks 32 rows once, for all the tokens. The loop is
+// compiled for several sizes of batch, so that a small one is bound by the reading of weights, and
+// a full one by the tensor cores.
 #include "kernels/cuda/instructions/copy.cuh"
 #include "kernels/cuda/matmul/choice_batches.cuh"
 
