@@ -58,11 +58,10 @@ Work mix_experts(Bed& bed, int64_t rows) {
           17 * 3584};
 }
 
-Work stream_gates(Bed& bed, int64_t rows) {
-  return {ops::StreamGates{bed.random(rows, 24), random_vector(bed, 0, 1, 3),
-                           random_vector(bed, 1, 1, 24), bed.blank(rows, 4), bed.blank(rows, 20),
-                           20, 1e-6F},
-          48};
+Work write_gates(Bed& bed, int64_t rows) {
+  return {ops::WriteGates{bed.random(rows, 24), random_vector(bed, 0, 1, 3),
+                          random_vector(bed, 1, 1, 24), bed.blank(rows, 20), 20, 1e-6F},
+          44};
 }
 
 Work rotate(Bed& bed, int64_t rows) {
@@ -131,7 +130,7 @@ BENCHMARK(small_op<norm_heads>)->Apply(by_rows);
 BENCHMARK(small_op<glu>)->Apply(by_rows);
 BENCHMARK(small_op<mix_streams>)->Apply(by_rows);
 BENCHMARK(small_op<mix_experts>)->Apply(by_rows);
-BENCHMARK(small_op<stream_gates>)->Apply(by_rows);
+BENCHMARK(small_op<write_gates>)->Apply(by_rows);
 BENCHMARK(small_op<rotate>)->Apply(by_rows);
 BENCHMARK(small_op<hadamard>)->Apply(by_rows);
 BENCHMARK(small_op<choose_experts>)->Apply(by_rows);

@@ -121,16 +121,24 @@ struct Softmax {
 };
 
 // The coefficients of a hyper-connection over n streams, from its projection z: [rows, n (n + 2)].
-// With no `write`, z is [rows, n] and gives `read` only.
-struct StreamGates {
+// They are two ops, since a sublayer has to wait only for this quick one, which reads z's first n.
+struct ReadGates {
   Tensor z;
   Weight scale, base;
-  Tensor read;   // [rows, n]: Mix weights that make a sublayer's input
-  Tensor write;  // [rows, n (n + 1)]: Mix weights over the n streams and the sublayer's output
+  Tensor out;  // [rows, n]: Mix weights that make a sublayer's input
+  float eps;
+
+  bool operator==(const ReadGates&) const = default;
+};
+
+struct WriteGates {
+  Tensor z;
+  Weight scale, base;
+  Tensor out;  // [rows, n (n + 1)]: Mix weights over the n streams and the sublayer's output
   int64_t sinkhorn_rounds;
   float eps;
 
-  bool operator==(const StreamGates&) const = default;
+  bool operator==(const WriteGates&) const = default;
 };
 
 // x holds n streams, and `found` a key for each and then one value. Each stream gains the value,
@@ -354,11 +362,12 @@ struct Attend {
 
 namespace longskim {
 
-using Op = std::variant<
-    ops::Clear, ops::Copy, ops::PickRows, ops::Lookup, ops::Matmul, ops::MatmulTransposed,
-    ops::ExpertMatmul, ops::Norm, ops::Add, ops::Glu, ops::Mix, ops::Softmax, ops::StreamGates,
-    ops::AddMemory, ops::Angles, ops::Rotate, ops::Hadamard, ops::ScoreExperts, ops::ChooseExperts,
-    ops::ShareExperts, ops::Encode, ops::Append, ops::Remember, ops::Previous, ops::NgramRows,
-    ops::ShortConvolution, ops::Decay, ops::DeltaRule, ops::Pool, ops::Select, ops::Attend>;
+using Op = std::variant<ops::Clear, ops::Copy, ops::PickRows, ops::Lookup, ops::Matmul,
+                        ops::MatmulTransposed, ops::ExpertMatmul, ops::Norm, ops::Add, ops::Glu,
+                        ops::Mix, ops::Softmax, ops::ReadGates, ops::WriteGates, ops::AddMemory,
+                        ops::Angles, ops::Rotate, ops::Hadamard, ops::ScoreExperts,
+                        ops::ChooseExperts, ops::ShareExperts, ops::Encode, ops::Append,
+                        ops::Remember, ops::Previous, ops::NgramRows, ops::ShortConvolution,
+                        ops::Decay, ops::DeltaRule, ops::Pool, ops::Select, ops::Attend>;
 
 }  // namespace longskim

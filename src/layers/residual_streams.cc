@@ -7,8 +7,9 @@ void HyperConnection::gates(Step& step, const Tensor& x, const Tensor& read,
   const Step::Scope scope(step);
   const Tensor unit = step.tensor(x.rows, x.cols);
   step.run(ops::Norm{x, unit, x.cols, norm_eps});
-  step.run(ops::StreamGates{step.project(projection, unit, Rounding::kNever), scale, base, read,
-                            write, sinkhorn_rounds, gate_eps});
+  const Tensor z = step.project(projection, unit, Rounding::kNever);
+  step.run(ops::ReadGates{z, scale, base, read, gate_eps});
+  if (write) step.run(ops::WriteGates{z, scale, base, write, sinkhorn_rounds, gate_eps});
 }
 
 Tensor HyperConnection::read(Step& step, const Tensor& x, const Tensor& write) const {

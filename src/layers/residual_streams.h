@@ -13,7 +13,7 @@ struct HyperConnection {
   float norm_eps;
   float gate_eps;
 
-  // The shares in which to read the streams x, [rows, streams × width]. See ops::StreamGates.
+  // The shares in which to read the streams x, [rows, streams × width]. See ops::ReadGates.
   void gates(Step& step, const Tensor& x, const Tensor& read, const Tensor& write = {}) const;
 
   // The mix of x that those give.

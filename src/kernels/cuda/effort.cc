@@ -17,10 +17,8 @@ Effort effort_of(const Op& op, std::span<const StoredMatrix> weights) {
   if (const auto* experts = std::get_if<ops::ExpertMatmul>(&op)) {
     return reading(experts->weights.first, experts->out.rows);
   }
-  if (const auto* gates = std::get_if<ops::StreamGates>(&op))
-    return {gates->write ? kSlow : kQuick};
-  return {is<ops::Attend, ops::Select, ops::DeltaRule, ops::ChooseExperts, ops::Pool>(op) ? kSlow
-                                                                                          : kQuick};
+  using namespace ops;
+  return {is<Attend, Select, DeltaRule, ChooseExperts, Pool, WriteGates>(op) ? kSlow : kQuick};
 }
 
 }  // namespace longskim::cuda

@@ -43,9 +43,8 @@ void Footprint::add_fields(const AnyOp& op) {
     reads(op.gate, op.value);
   } else if constexpr (kIs<AnyOp, Mix>) {
     reads(op.weights);
-  } else if constexpr (kIs<AnyOp, StreamGates>) {
+  } else if constexpr (kIs<AnyOp, ReadGates, WriteGates>) {
     reads(op.z);
-    writes(op.read, op.write);
   } else if constexpr (kIs<AnyOp, Rotate>) {
     reads(op.angles);
   } else if constexpr (kIs<AnyOp, ChooseExperts>) {

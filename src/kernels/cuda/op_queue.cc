@@ -16,15 +16,6 @@ Owned<void*, cudaFree> allocate(size_t bytes) {
   return Owned<void*, cudaFree>(memory);
 }
 
-// StreamGates comes in two parts, since a sublayer waits only for the quick one.
-std::vector<Op> independent_parts(const Op& op) {
-  const auto* gates = std::get_if<ops::StreamGates>(&op);
-  if (!gates || !gates->write) return {op};
-  ops::StreamGates reading = *gates, writing = *gates;
-  reading.write = writing.read = {};
-  return {reading, writing};
-}
-
 void run_any(const Op& any, Context& context) {
   std::visit(
       [&](const auto& op) {
@@ -45,8 +36,12 @@ OpQueue::OpQueue(const Target& target, cudaStream_t stream)
       clocks_(allocate(sizeof(Clocks))),
       begun_wave_(allocate(sizeof(int))),
       graphs_(stream) {
-  check(cudaMemsetAsync(begun_wave_.get(), 0, sizeof(int), stream), "clearing the count of waves");
-  check(cudaMemsetAsync(clocks(), 0, sizeof(Clocks), stream), "clearing stage times");
+  clear_counts();
+}
+
+void OpQueue::clear_counts() {
+  check(cudaMemsetAsync(begun_wave_.get(), 0, sizeof(int), stream_), "clearing the count of waves");
+  check(cudaMemsetAsync(clocks(), 0, sizeof(Clocks), stream_), "clearing stage times");
 }
 
 void OpQueue::bind(int32_t weight_id, const StoredMatrix& matrix) {
@@ -82,10 +77,16 @@ void OpQueue::flush() {
   held_.clear();
   if (graphs_.replay(flushed_)) return;
   if (!device_weights_ && !weights_.empty()) upload_weight_table();
-  if (record(flushed_) && launches_.entries().size() > 1) {
-    graphs_.run(flushed_, [&] { start_recorded(target_.code >= 90); });
-  } else {
-    start_recorded(false);
+  const bool suits_a_graph = record(flushed_) && launches_.entries().size() > 1;
+  try {
+    if (suits_a_graph) {
+      graphs_.run(flushed_, [&] { start_recorded(target_.code >= 90); });
+    } else {
+      start_recorded(false);
+    }
+  } catch (...) {
+    clear_counts();  // the kernel that ends the last wave was never started
+    throw;
   }
 }
 
@@ -127,9 +128,7 @@ bool OpQueue::record(const std::vector<Op>& ops) {
   schedule_.clear();
   workspace_used_ = 0;
   bool all_small = true;
-  for (const Op& op : ops) {
-    for (const Op& part : independent_parts(op)) all_small &= record(part);
-  }
+  for (const Op& op : ops) all_small &= record(op);
   return all_small;
 }
 

@@ -33,6 +33,7 @@ class OpQueue {
   unsigned long long* clocks() const { return static_cast<unsigned long long*>(clocks_.get()); }
   Context context(Stage stage, Address workspace);
   void upload_weight_table();
+  void clear_counts();
 
   // Returns whether all the ops are small ones, made of our own kernels.
   bool record(const std::vector<Op>& ops);

@@ -25,8 +25,6 @@ Tensor extent(const AnyOp& op) {
     return op.x;
   } else if constexpr (requires { op.scores; }) {
     return op.scores;
-  } else if constexpr (requires { op.z; }) {
-    return op.z;
   } else {
     return op.history.fresh;
   }
@@ -42,7 +40,8 @@ void run(const ops::Add& op, const Context& context, int64_t row);
 void run(const ops::Glu& op, const Context& context, int64_t row);
 void run(const ops::Mix& op, const Context& context, int64_t row);
 void run(const ops::Softmax& op, const Context& context, int64_t row);
-void run(const ops::StreamGates& op, const Context& context, int64_t row);
+void run(const ops::ReadGates& op, const Context& context, int64_t row);
+void run(const ops::WriteGates& op, const Context& context, int64_t row);
 void run(const ops::AddMemory& op, const Context& context, int64_t row);
 void run(const ops::Angles& op, const Context& context, int64_t row);
 void run(const ops::Rotate& op, const Context& context, int64_t row);

@@ -24,6 +24,11 @@ void softmax(float* values, int64_t count, int64_t step) {
   normalize(values, count, step, 0);
 }
 
+template <class Gates>
+float gate_logit(const Gates& op, const Context& context, int64_t row, int part, int64_t i) {
+  return context.vector(op.scale)[part] * row_of(op.z, row)[i] + context.vector(op.base)[i];
+}
+
 }  // namespace
 
 void run(const ops::Clear& op, const Context& /*context*/, int64_t row) {
@@ -93,16 +98,18 @@ void run(const ops::Softmax& op, const Context& /*context*/, int64_t row) {
   softmax(row_of(op.x, row), op.x.cols, 1);
 }
 
-void run(const ops::StreamGates& op, const Context& context, int64_t row) {
-  const int64_t n = op.read.cols;
-  const auto logit = [&](int part, int64_t i) {
-    return context.vector(op.scale)[part] * row_of(op.z, row)[i] + context.vector(op.base)[i];
-  };
-  for (int64_t i = 0; i < n; ++i) row_of(op.read, row)[i] = sigmoid(logit(0, i)) + op.eps;
-  if (!op.write) return;
+void run(const ops::ReadGates& op, const Context& context, int64_t row) {
+  for (int64_t i = 0; i < op.out.cols; ++i) {
+    row_of(op.out, row)[i] = sigmoid(gate_logit(op, context, row, 0, i)) + op.eps;
+  }
+}
+
+void run(const ops::WriteGates& op, const Context& context, int64_t row) {
+  const int64_t n = op.z.cols - op.out.cols;
+  const auto logit = [&](int part, int64_t i) { return gate_logit(op, context, row, part, i); };
 
   // The share of stream `from` in stream `to` is write[to * pitch + from].
-  float* write = row_of(op.write, row);
+  float* write = row_of(op.out, row);
   const int64_t pitch = n + 1;
   for (int64_t to = 0; to < n; ++to) write[to * pitch + n] = 2 * sigmoid(logit(1, n + to));
   for (int64_t from = 0; from < n; ++from) {

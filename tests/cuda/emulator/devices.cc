@@ -20,6 +20,7 @@ thread_local int selected_device = 0;
 thread_local cudaError_t last_error = cudaSuccess;
 
 std::map<std::pair<int, const void*>, size_t> allowed_shared_bytes;  // by device and kernel
+int launches_until_refusal = 0;
 
 // The list in CUDA_VISIBLE_DEVICES ends at its first entry that is not a device.
 const std::vector<cudaDeviceProp>& visible_devices() {
@@ -71,6 +72,9 @@ cudaError_t launch(const cudaLaunchConfig_t& config, const void* entry, const Ke
       grid.y > UINT16_MAX || grid.z == 0 || grid.z > UINT16_MAX) {
     return refuse(cudaErrorInvalidConfiguration);
   }
+  if (launches_until_refusal > 0 && --launches_until_refusal == 0) {
+    return refuse(cudaErrorMemoryAllocation);
+  }
   const size_t shared_bytes = config.dynamicSmemBytes;
   if (shared_bytes > kDefaultSharedBytes &&
       shared_bytes > allowed_shared_bytes[{selected_device, entry}]) {
@@ -82,6 +86,11 @@ cudaError_t launch(const cudaLaunchConfig_t& config, const void* entry, const Ke
 }  // namespace longskim::emulator
 
 using namespace longskim::emulator;
+
+// For tests, which find it by name: the nth launch from now fails.
+extern "C" [[gnu::visibility("default")]] void refuse_launch(int nth) {
+  launches_until_refusal = nth;
+}
 
 const char* cudaGetErrorString(cudaError_t status) {
   switch (status) {

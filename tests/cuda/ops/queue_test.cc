@@ -1,4 +1,6 @@
 // Graph replay, the order of overlapped kernels, and stage times.
+#include <dlfcn.h>
+
 #include "cuda/on_gpu.h"
 
 namespace longskim {
@@ -53,6 +55,28 @@ TEST_P(OnGpu, AReplayedStepSeesWeightsThatWereBoundSince) {
   rig.backend().place(gains.id, {Storage::kF32, 1, 2, reinterpret_cast<const uint8_t*>(others)},
                       WeightUse::kVector);
   EXPECT_TRUE(is_within(step(), {2, 5}, 5 * kRounding));
+}
+
+TEST_P(OnGpu, AStepRunsInOrderAfterOneWhoseLaunchFailed) {
+  if (on_hardware()) GTEST_SKIP() << "only the emulator can be told to refuse a launch";
+  const auto refuse_launch = reinterpret_cast<void (*)(int)>(
+      dlsym(dlopen("liblongskim_cuda.so", RTLD_NOW | RTLD_NOLOAD), "refuse_launch"));
+  Rig rig(gpu());
+  const Tensor ones = rig.tensor({1, 1}, 1), sums = rig.blank(2, 1);
+  // Two chains side by side, so that every wave has a kernel that follows.
+  const auto count_to = [&](int end) {
+    for (int64_t row = 0; row < 2; ++row) {
+      const Tensor sum = sums.row_range(row, 1);
+      rig.run(ops::Clear{sum});
+      for (int i = 0; i < end; ++i) rig.run(ops::Add{ones.row_range(row, 1), sum});
+    }
+    return rig.read(sums);
+  };
+  for (int attempt = 0; attempt < 2; ++attempt) {  // the second records a graph
+    refuse_launch(9);
+    EXPECT_THROW(count_to(8), Error);
+    EXPECT_EQ(count_to(3), Floats(2, 3));
+  }
 }
 
 TEST_P(OnGpu, TimeGoesToTheStagesThatRan) {

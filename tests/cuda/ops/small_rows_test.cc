@@ -60,10 +60,13 @@ TEST_F(SmallRows, StreamGatesMatchTheReference) {
           kGpu, 2 * kRounding, 0,
           [&](Rig& rig) {
             const Tensor both = rig.blank(kRows, rounds > 0 ? n * (n + 2) : n);
-            rig.run(ops::StreamGates{rig.tensor(z, n * (n + 2)).columns(0, both.cols),
-                                     rig.vector({0.5F, 2, 1.25F}), rig.vector(base),
-                                     both.columns(0, n), both.columns(n, both.cols - n), rounds,
-                                     1e-3F});
+            const Tensor projected = rig.tensor(z, n * (n + 2)).columns(0, both.cols);
+            const Weight scales = rig.vector({0.5F, 2, 1.25F}), bases = rig.vector(base);
+            rig.run(ops::ReadGates{projected, scales, bases, both.columns(0, n), 1e-3F});
+            if (rounds > 0) {
+              rig.run(ops::WriteGates{projected, scales, bases, both.columns(n, both.cols - n),
+                                      rounds, 1e-3F});
+            }
             return both;
           }))
           << n << " streams, " << rounds << " rounds";

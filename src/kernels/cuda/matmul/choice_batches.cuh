@@ -16,16 +16,14 @@ struct ChoiceBatch {
 };
 
 struct Sorted {
-  int batch_tokens;  // at most
   int most_batches;
   ChoiceBatch* batches;
   int* order;  // rows of out
   uint4* x;    // bf16
 
-  Sorted(const Product& product, int tokens, Workspace& workspace)
-      : batch_tokens(tokens),
-        most_batches(static_cast<int>(std::min<int64_t>(product.expert_count, product.out.rows) +
-                                      product.out.rows / tokens)),
+  Sorted(const Product& product, int batch_tokens, Workspace& workspace)
+      : most_batches(static_cast<int>(std::min<int64_t>(product.expert_count, product.out.rows) +
+                                      product.out.rows / batch_tokens)),
         batches(workspace.take<ChoiceBatch>(most_batches)),
         order(workspace.take<int>(product.out.rows)),
         x(workspace.take<uint4>(product.x.rows * (product.depth() / kUnitCols))) {}
@@ -37,6 +35,7 @@ struct Sorted {
 template <class Operands, class Multiply>
 struct SortAndConvert {
   static constexpr int kThreads = 512;
+  static constexpr int kBatchTokens = Multiply::kBatchTokens;
   struct Shared {
     int places[kMostSortedExperts];  // first each expert's count, then where its next choice goes
     int batch_count;
@@ -55,14 +54,14 @@ struct SortAndConvert {
     int batches = 0;
     for (int expert = begin; expert < end; ++expert) {
       choices += places[expert];
-      batches += (places[expert] + sorted.batch_tokens - 1) / sorted.batch_tokens;
+      batches += (places[expert] + kBatchTokens - 1) / kBatchTokens;
     }
     int place = warp_running_sum(choices) - choices;
     int batch = warp_running_sum(batches) - batches;
     for (int expert = begin; expert < end; ++expert) {
       const int count = places[expert];
-      for (int done = 0; done < count; done += sorted.batch_tokens) {
-        sorted.batches[batch++] = {expert, place + done, min(sorted.batch_tokens, count - done)};
+      for (int done = 0; done < count; done += kBatchTokens) {
+        sorted.batches[batch++] = {expert, place + done, min(kBatchTokens, count - done)};
       }
       places[expert] = place;
       place += count;

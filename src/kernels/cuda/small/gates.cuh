@@ -52,7 +52,7 @@ __device__ inline void balance_few_streams(const WriteGates& op, const Tile& til
       each([&](int to) { own[to] += used(to) ? op.eps : 0; });
     });
 #pragma unroll 1
-    for (int round = 0; round < op.rounds; ++round) {
+    for (int round = 0; round < op.sinkhorn_rounds; ++round) {
       if (round > 0) each([&](int from) { normalize_from(from, op.eps); });
       each(
           [&](int to) { normalize(op.eps, [&](int from) -> float& { return shares[from][to]; }); });
@@ -88,7 +88,7 @@ __device__ inline void balance_many_streams(const WriteGates& op, const Tile& ti
       normalize(shares + from, pitch, 0);
       each(0, 1, [&](int to) { shares[to * pitch + from] += op.eps; });
     });
-    for (int pass = 1; pass < 2 * op.rounds; ++pass) {
+    for (int pass = 1; pass < 2 * op.sinkhorn_rounds; ++pass) {
       __syncwarp();
       const bool by_rows = pass % 2 == 1;
       each(lane_index(), kWarp, [&](int i) {

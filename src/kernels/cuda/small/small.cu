@@ -54,20 +54,22 @@ void launch_tiled(const Kind& op, const Shape& shape, Context& context) {
          across * ceil_div(shape.rows, tile_rows));
 }
 
+template <class Kind>
+void start(const Kind& task, Context& context) {
+  if constexpr (requires { shape_of(task); }) {
+    const Shape shape = shape_of(task);
+    if (shape.threads == 0) return;
+    shape.packs ? launch_tiled<kPack>(task, shape, context) : launch_tiled<1>(task, shape, context);
+  } else {
+    abort_on_broken_invariant("the op is a small one", __FILE__, __LINE__);
+  }
+}
+
 }  // namespace
 }  // namespace small
 
 void run_small(const Op& op, Context& context) {
-  using namespace small;
-  const Task task = task_of(op, context);
-  const Shape shape = shape_of(task);
-  if (shape.threads == 0) return;
-  std::visit(
-      [&](const auto& kind) {
-        shape.packs ? launch_tiled<kPack>(kind, shape, context)
-                    : launch_tiled<1>(kind, shape, context);
-      },
-      task);
+  std::visit([&](const auto& kind) { small::start(small::task_of(kind, context), context); }, op);
 }
 
 }  // namespace longskim::cuda

@@ -10,6 +10,10 @@ struct Lookup : ops::Lookup {
   StoredMatrix matrix;
 };
 
+inline Lookup task_of(const ops::Lookup& op, const Context& context) {
+  return {op, context.matrix(op.table)};
+}
+
 struct Norm : ops::Norm {
   const float *weights, *biases;
 
@@ -17,66 +21,88 @@ struct Norm : ops::Norm {
   static constexpr int held_packs(bool weighted) { return weighted ? 8 : 16; }
 };
 
-// The two parts of StreamGates, which the queue has made an op each.
-struct ReadGates {
-  Tensor z, out;
+inline Norm task_of(const ops::Norm& op, const Context& context) {
+  return {op, context.vector(op.weight), context.vector(op.bias)};
+}
+
+struct ReadGates : ops::ReadGates {
   const float *scales, *bases;
-  float eps;
 };
 
-struct WriteGates {
-  Tensor z, out;
+inline ReadGates task_of(const ops::ReadGates& op, const Context& context) {
+  return {op, context.vector(op.scale), context.vector(op.base)};
+}
+
+struct WriteGates : ops::WriteGates {
   const float *scales, *bases;
-  float eps;
-  int streams, rounds;
+  int streams;
 };
+
+inline WriteGates task_of(const ops::WriteGates& op, const Context& context) {
+  return {op, context.vector(op.scale), context.vector(op.base),
+          static_cast<int>(op.z.cols - op.out.cols)};
+}
 
 struct Angles : ops::Angles {
   const float* radians;
 };
 
+inline Angles task_of(const ops::Angles& op, const Context& context) {
+  return {op, context.vector(op.frequencies)};
+}
+
 struct ChooseExperts : ops::ChooseExperts {
   const float* biases;
 };
+
+inline ChooseExperts task_of(const ops::ChooseExperts& op, const Context& context) {
+  return {op, context.vector(op.bias)};
+}
 
 struct ShortConvolution : ops::ShortConvolution {
   const float* weights;
 };
 
+inline ShortConvolution task_of(const ops::ShortConvolution& op, const Context& context) {
+  return {op, context.vector(op.taps)};
+}
+
 struct Decay : ops::Decay {
   const float *biases, *log_rates;
 };
+
+inline Decay task_of(const ops::Decay& op, const Context& context) {
+  return {op, context.vector(op.bias), context.vector(op.log_rate)};
+}
 
 struct Pool : ops::Pool {
   const float* biases;
 };
 
+inline Pool task_of(const ops::Pool& op, const Context& context) {
+  return {op, context.vector(op.position_bias)};
+}
+
 struct NgramRows : ops::NgramRows {
   reference::NgramTables tables;
 };
+
+inline NgramRows task_of(const ops::NgramRows& op, const Context& context) {
+  return {op, {context.matrix(op.classes).values, context.matrix(op.hashing).values}};
+}
 
 struct AddMemory : ops::AddMemory {
   const float *x_weights, *key_weights;
 };
 
-using Task =
-    std::variant<ops::Clear, ops::Copy, ops::PickRows, Lookup, Norm, ops::Add, ops::Glu, ops::Mix,
-                 ops::Softmax, ReadGates, WriteGates, Angles, ops::Rotate, ops::Hadamard,
-                 ops::ScoreExperts, ChooseExperts, ops::ShareExperts, ops::Encode, ops::Append,
-                 ops::Remember, ShortConvolution, Decay, Pool, ops::Previous, NgramRows, AddMemory>;
+inline AddMemory task_of(const ops::AddMemory& op, const Context& context) {
+  return {op, context.vector(op.x_gains), context.vector(op.key_gains)};
+}
 
-// Threads move this many values at once, where addresses and widths allow it.
-inline constexpr int kPack = 4;
-
-// A task's work is a grid of [rows, cols], which can be cut between any rows, and between columns
-// at multiples of `grain`. Where bytes are moved, a column is four of them.
-struct Shape {
-  int64_t rows, cols, grain;
-  int64_t threads;  // how many a row can keep busy
-  bool packs;       // whether it can go by kPack values
-};
-
-Task task_of(const Op& op, const Context& context);
-Shape shape_of(const Task& task);
+// The others name no weights.
+template <class AnyOp>
+AnyOp task_of(const AnyOp& op, const Context& /*context*/) {
+  return op;
+}
 
 }  // namespace longskim::cuda::small

@@ -4,7 +4,7 @@
 #include <algorithm>
 
 #include "kernels/cuda/launch.cuh"
-#include "kernels/cuda/small/task.h"
+#include "kernels/cuda/small/shape.h"
 #include "kernels/cuda/warp.cuh"
 
 namespace longskim::cuda::small {

@@ -28,7 +28,12 @@ inline unsigned long long nanoseconds() {
   return now.tv_sec * 1'000'000'000ull + now.tv_nsec;
 }
 
-inline void announce(int* count, int value) { *count = value; }
+// On a GPU, those that wait for `value` would have gone ahead already. Zero starts the count anew.
+inline void announce(int* count, int value) {
+  if (value > 0 && *count >= value)
+    emulator::fail("a count is raised to what it has reached before");
+  *count = value;
+}
 
 // Kernels run one after another here, so no later one could raise it.
 inline void await_announcement(const int* count, int value) {
