@@ -70,13 +70,14 @@ std::vector<fs::path> shards_in(const fs::path& folder) {
   return shards;
 }
 
-// Direct reads of 4 MiB at random.
+// Direct reads of 4 MiB at random. Like the engine's, they go to more memory than the processor's
+// caches hold.
 double disk_rate(const fs::path& folder, int readers, double seconds) {
-  constexpr int64_t kBytes = 4 << 20;
+  constexpr int64_t kBytes = 4 << 20, kSlots = 64;
   const Checkpoint checkpoint(folder);
   Budget budget(INT64_MAX);
-  const ReadRoom room(budget, readers * kBytes, "the probe");
-  std::fill_n(room.at(0), readers * kBytes, std::byte{1});
+  const ReadRoom room(budget, kSlots * kBytes, "the probe");
+  std::fill_n(room.at(0), kSlots * kBytes, std::byte{1});
   std::atomic<int64_t> bytes = 0;
   const Stopwatch watch;
   run_together(readers, readers, [&](int64_t reader, const std::stop_token& /*stop*/) {
@@ -84,7 +85,7 @@ double disk_rate(const fs::path& folder, int readers, double seconds) {
       const WatchedFile& file =
           checkpoint.files()[random.below(std::ssize(checkpoint.files()))].contents();
       file.read(random.below(std::ssize(file.bytes()) / kBytes) * kBytes,
-                {room.at(reader * kBytes), kBytes});
+                {room.at((random.below(kSlots / readers) * readers + reader) * kBytes), kBytes});
     }
   });
   return bytes / watch.seconds();
@@ -247,7 +248,8 @@ bool measure(const fs::path& folder, int64_t times_the_cap, const fs::path& grou
     const Outcome mapped = decode_in_group(folder, groups, INT64_MAX, cap);
     const double rate_before = disk_rate(folder, readers, kProbeSeconds);
     const Outcome streamed = decode_in_group(folder, groups, cap, {});
-    const double rate_now = (rate_before + disk_rate(folder, readers, kProbeSeconds)) / 2;
+    // The higher, since a probe is slowed while a virtual machine gives a run's memory back.
+    const double rate_now = std::max(rate_before, disk_rate(folder, readers, kProbeSeconds));
     traffic = streamed.traffic;
     rate += rate_now / kRounds;
     busy_rate += disk_rate_beside_busy_cores(folder, readers) / kRounds;

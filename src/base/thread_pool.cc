@@ -54,6 +54,7 @@ void ThreadPool::run(int64_t count, const void* body, Call call) {
   count_ = count;
   body_ = body;
   call_ = call;
+  resting_.store(false, std::memory_order_relaxed);
   unfinished_.store(count, std::memory_order_relaxed);
   unclaimed_ = count;
   if (sleepers_ > 0) {
@@ -77,7 +78,7 @@ void ThreadPool::work(int thread) {
   while (!stopping_) {
     const auto bedtime = std::chrono::steady_clock::now() + kStayAwake;
     while (!spin_until(wanted)) {
-      if (std::chrono::steady_clock::now() < bedtime) continue;
+      if (!resting_ && std::chrono::steady_clock::now() < bedtime) continue;
       const uint32_t seen = alarm_;
       ++sleepers_;
       if (!wanted()) alarm_.wait(seen);

@@ -31,6 +31,9 @@ class ThreadPool {
     });
   }
 
+  // The threads sleep until the next loop, without first spinning in the hope of one.
+  void rest() { resting_.store(true, std::memory_order_relaxed); }
+
  private:
   using Call = void (*)(const void* body, int64_t item, int thread);
 
@@ -45,6 +48,7 @@ class ThreadPool {
   int64_t count_ = 0;
   const void* body_ = nullptr;
   Call call_ = nullptr;
+  std::atomic<bool> resting_{false};
   alignas(64) std::atomic<int64_t> unfinished_{0};
 
   alignas(64) std::atomic<int> sleepers_{0};

@@ -88,6 +88,10 @@ class Backend : public OpQueue {
   // Starts what is queued. A GPU replays the ops between two such calls if it has seen them before.
   virtual void flush() {}
 
+  // No op will come for a while, so threads need not spin. What serves a disk may want their cores:
+  // a hypervisor, decryption, or a file system's checksums.
+  virtual void rest() {}
+
   // Makes it a GPU's turn, and brings its copy of `live`, which may be absent, up to date.
   virtual void hand_over(int /*gpu*/, const Tensor& /*live*/) {}
 

@@ -27,6 +27,7 @@ class ForwardingBackend : public Backend {
     next_.download(source, bytes);
   }
   void wait() override { next_.wait(); }
+  void rest() override { next_.rest(); }
   bool uploads_in_parallel() const override { return next_.uploads_in_parallel(); }
   StageTimes take_stage_times() override { return next_.take_stage_times(); }
 

@@ -50,5 +50,14 @@ TEST(ThreadPool, WakesEveryThreadWhetherAsleepOrFallingAsleep) {
   std::this_thread::sleep_for(10ms);  // so that the destructor has sleepers to wake too
 }
 
+TEST(ThreadPool, WakesEveryThreadAfterARest) {
+  ThreadPool pool(4);
+  for (auto pause = 0us; pause < 200us; pause += 5us) {
+    pool.rest();
+    std::this_thread::sleep_for(pause);
+    ASSERT_TRUE(all_threads_meet(pool)) << pause.count();
+  }
+}
+
 }  // namespace
 }  // namespace longskim

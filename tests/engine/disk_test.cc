@@ -186,6 +186,37 @@ TEST(ExpertCache, KeepsTheOftenUsedThroughAPromptAndReadsAhead) {
   EXPECT_EQ(traffic_of({5}).hits, 27);
 }
 
+// Chance would foresee 3 in 96, and the layers before could tell nothing of the first one's.
+TEST(ExpertCache, ForeseesMostExpertsAsAttentionBegins) {
+  const ManyExperts model(/*hash_layers=*/0);
+  Engine engine(model.path(), {.threads = 1, .memory = 7 << 20, .context = 300, .step = {128}});
+  Sequence sequence = engine.new_sequence();
+  for (TokenId token = 0; token < 16; ++token)
+    run_and_commit(engine, {&sequence, Tokens{token}, 1});
+  const DiskTraffic traffic = engine.route().streamed->traffic();
+  EXPECT_GT(1.0 * traffic.foreseen / (traffic.uses - traffic.hits), 2.0 / 3);
+}
+
+TEST_P(FromDisk, FindsTheNormsAroundEachAttention) {
+  const Engine engine(model_.path(), drafting_options());
+  std::vector<RoutedLayer> layers;
+  find_routed_layers(ops_of_step(engine.model(), 1, 1), layers);
+  find_routed_layers(ops_of_draft(engine.model()), layers);
+  const auto name_of = [&](int32_t id) { return engine.model().tensors().entries[id].name; };
+  for (const RoutedLayer& layer : layers) {
+    const std::string router = name_of(layer.project.weight.id);
+    const auto is_in_the_layer = [&](const char* name, const char* other_name) {
+      const std::string start =
+          router.substr(0, router.find('.', router.find_first_of("0123456789")));
+      return testing::AnyOf(fmt::format("{}.{}.weight", start, name),
+                            fmt::format("{}.{}.weight", start, other_name));
+    };
+    EXPECT_THAT(name_of(layer.attention_norm_id), is_in_the_layer("input_layernorm", "attn_norm"));
+    EXPECT_THAT(name_of(layer.norm.weight.id),
+                is_in_the_layer("post_attention_layernorm", "ffn_norm"));
+  }
+}
+
 TEST(ExpertCache, ChunksGrowOnlyWhileWeightsStream) {
   const ManyExperts model(/*hash_layers=*/0);
   EngineOptions options{.threads = 1, .context = 300, .step = {8}, .step_may_grow = true};

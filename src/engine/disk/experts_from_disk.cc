@@ -23,13 +23,21 @@ ExpertsFromDisk::ExpertsFromDisk(const Model& model, const StreamPlan& plan,
       first_entry_(first_entry),
       cache_(cache),
       backend_(backend),
-      forecast_(backend, plan.most_experts()),
-      tokens_of_expert_(plan.most_experts()) {
+      forecast_(backend, plan.routers()),
+      tokens_of_expert_(plan.routers().experts) {
   find_routed_layers(ops_of_step(model, 1, 1), layers_);
   main_layers_ = layers_.size();
   find_routed_layers(ops_of_draft(model), layers_);
-  for (auto* list : {&chosen_, &guessed_, &pending_, &wave_}) list->reserve(plan.most_experts());
-  ahead_.reserve(3 * plan.most_experts());
+  for (auto* list : {&chosen_, &guessed_, &pending_, &wave_}) list->reserve(plan.routers().experts);
+  for (auto* list : {&guesses_, &new_guesses_}) list->reserve(3 * plan.routers().experts);
+}
+
+void ExpertsFromDisk::anticipate(const Op& op) {
+  const auto* norm = std::get_if<ops::Norm>(&op);
+  if (!norm || !may_guess()) return;
+  const auto layer = std::ranges::find(layers_, norm->weight.id, &RoutedLayer::attention_norm_id);
+  if (layer == layers_.end()) return;
+  if (const Tensor guess = forecast_.guess_from(norm->x, *layer)) read_guessed(*layer, guess);
 }
 
 void ExpertsFromDisk::observe(const Op& op) {
@@ -61,30 +69,42 @@ void ExpertsFromDisk::start_layer(const Tensor& choices) {
   for (const WeightBank& bank : layer->banks) {
     for (const int32_t expert : chosen_) cache_.want(entry_of(bank, expert), Urgency::kNow);
   }
-  for (const int32_t entry : ahead_) {
-    if (cache_.is_wanted_ahead(entry)) cache_.release(entry);
-  }
-  ahead_.clear();
-  cache_.read_on();
+  replace_guesses();  // by none
   if (!layer->has_next) return;
   read_ahead(layer[1], choices.rows);
   count_choices(choices, guessed_);  // for the counts, which guessing wrote over
 }
 
 void ExpertsFromDisk::read_ahead(const RoutedLayer& next, int64_t rows) {
-  const auto want = [&](const WeightBank& bank, int32_t expert) {
-    cache_.want(ahead_.emplace_back(entry_of(bank, expert)), Urgency::kAhead);
-  };
   if (rows > RoutingForecast::kMostRows && share_chosen(next, rows) > 0.9) {
     for (const WeightBank& bank : next.banks) {
-      for (int32_t expert = 0; expert < bank.count; ++expert) want(bank, expert);
+      for (int32_t expert = 0; expert < bank.count; ++expert) {
+        new_guesses_.push_back(entry_of(bank, expert));
+      }
     }
-  } else if (plan_.streamed_shared_bytes() == 0) {  // or else the disk has surer work
-    count_choices(forecast_.guess(next), guessed_);
-    for (const int32_t expert : guessed_) {
-      for (const WeightBank& bank : next.banks) want(bank, expert);
+    replace_guesses();
+  } else if (may_guess()) {
+    read_guessed(next, forecast_.guess_from_last_router(next));
+  }
+}
+
+void ExpertsFromDisk::read_guessed(const RoutedLayer& layer, const Tensor& choices) {
+  count_choices(choices, guessed_);
+  for (const int32_t expert : guessed_) {
+    for (const WeightBank& bank : layer.banks) new_guesses_.push_back(entry_of(bank, expert));
+  }
+  replace_guesses();
+}
+
+void ExpertsFromDisk::replace_guesses() {
+  for (const int32_t entry : guesses_) {
+    if (cache_.is_wanted_ahead(entry) && std::ranges::count(new_guesses_, entry) == 0) {
+      cache_.release(entry);
     }
   }
+  guesses_.swap(new_guesses_);
+  new_guesses_.clear();
+  for (const int32_t entry : guesses_) cache_.want(entry, Urgency::kAhead);
   cache_.read_on();
 }
 
@@ -123,6 +143,7 @@ void ExpertsFromDisk::multiply(const ops::ExpertMatmul& op) {
         return true;
       });
       if (wave_.empty()) {
+        backend_.rest();
         bring_in(bank, pending_.front());
         pending_.erase(pending_.begin());
       }

@@ -12,7 +12,7 @@ namespace longskim {
 struct ExpertTraffic {
   int64_t uses = 0;
   int64_t hits = 0;           // those that had been kept from an earlier step
-  int64_t foreseen = 0;       // misses whose reading began a layer early
+  int64_t foreseen = 0;       // misses whose reading began before the layer chose
   int64_t missed_bytes = 0;   // without what was read ahead in vain
   double waited_seconds = 0;  // for the disk
 
@@ -25,7 +25,8 @@ class ExpertsFromDisk {
   ExpertsFromDisk(const Model& model, const StreamPlan& plan, std::span<const int32_t> first_entry,
                   MatrixCache& cache, Backend& backend);
 
-  // To be shown every op, once it has run.
+  // To be shown every op: before it runs, and afterwards.
+  void anticipate(const Op& op);
   void observe(const Op& op);
 
   void multiply(const ops::ExpertMatmul& op);
@@ -36,12 +37,16 @@ class ExpertsFromDisk {
   const ExpertTraffic& traffic() const { return traffic_; }
 
  private:
+  // Or else the disk has surer work.
+  bool may_guess() const { return plan_.streamed_shared_bytes() == 0; }
   int32_t entry_of(const WeightBank& bank, int32_t expert) const {
     return first_entry_[bank.first.id + expert];
   }
   void count_choices(const Tensor& choices, std::vector<int32_t>& experts);
   void start_layer(const Tensor& choices);
   void read_ahead(const RoutedLayer& next, int64_t rows);
+  void read_guessed(const RoutedLayer& layer, const Tensor& choices);
+  void replace_guesses();
   void bring_in(const WeightBank& bank, int32_t expert);
 
   const StreamPlan& plan_;
@@ -55,7 +60,7 @@ class ExpertsFromDisk {
 
   std::vector<int32_t> tokens_of_expert_;
   std::vector<int32_t> chosen_, guessed_, pending_, wave_;  // experts
-  std::vector<int32_t> ahead_;                              // entries of the cache
+  std::vector<int32_t> guesses_, new_guesses_;              // entries of the cache
 };
 
 }  // namespace longskim

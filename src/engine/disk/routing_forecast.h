@@ -1,6 +1,7 @@
-// Guesses which experts the next layer will choose, so that they can be read ahead. The residual
-// changes little from one layer to the next, so the next router is run on this router's input.
-// A router that goes by token id is foreseen exactly. A wrong guess costs a read, never a bit.
+// Guesses which experts a layer will choose, so that they can be read ahead. The residual changes
+// little from one sublayer to the next, so the layer's router is run on an earlier one: when the
+// layer before has chosen, and again as its own attention begins. A router that goes by token id is
+// foreseen exactly. A wrong guess costs a read, never a bit.
 #pragma once
 
 #include "kernels/backend.h"
@@ -9,6 +10,8 @@ namespace longskim {
 
 // A layer's routing and routed experts, as its ops describe them.
 struct RoutedLayer {
+  int32_t attention_norm_id;
+  ops::Norm norm;
   ops::Matmul project;
   ops::ScoreExperts score;
   Op choose;  // by score, or by looking up the token
@@ -20,13 +23,21 @@ struct RoutedLayer {
 // Appends those of one step.
 void find_routed_layers(std::span<const Op> ops, std::vector<RoutedLayer>& layers);
 
+// The largest of any layer's.
+struct RouterLimits {
+  int64_t experts = 0;
+  int64_t width = 0;  // of its input
+};
+
 class RoutingForecast {
  public:
   static constexpr int64_t kMostRows = 8;
 
-  static int64_t scratch_bytes(int64_t experts) { return 2 * kMostRows * experts * 4; }
+  static int64_t scratch_bytes(const RouterLimits& most) {
+    return kMostRows * (2 * most.experts + most.width) * 4;
+  }
 
-  RoutingForecast(Backend& backend, int64_t most_experts);
+  RoutingForecast(Backend& backend, const RouterLimits& most);
 
   // To be shown every op of a step.
   void observe(const Op& op);
@@ -34,12 +45,17 @@ class RoutingForecast {
   // Of the router that ran last.
   int32_t router_id() const { return router_.weight.id; }
 
-  // The choices, likeliest first in each row. `next`'s router must be on the back end.
-  Tensor guess(const RoutedLayer& next);
+  // Both give the choices, likeliest first in each row, or nothing. The layer's router must be on
+  // the back end.
+  Tensor guess_from_last_router(const RoutedLayer& next);
+  Tensor guess_from(const Tensor& residual, const RoutedLayer& layer);
 
  private:
+  Tensor choices_for(int64_t rows, const RoutedLayer& layer) const;
+  Tensor route(const Tensor& x, const RoutedLayer& layer);
+
   Backend& backend_;
-  const int64_t most_experts_;
+  const int64_t part_bytes_;  // of the choices, and of the scores after them
   const std::unique_ptr<Allocation> scratch_;
   ops::Matmul last_product_, router_;
   Tensor token_ids_;  // if the router that ran last looked them up

@@ -6,7 +6,6 @@
 
 #include "base/arithmetic.h"
 #include "checkpoint/matrix_cache.h"
-#include "engine/disk/routing_forecast.h"
 
 namespace longskim {
 namespace {
@@ -32,8 +31,15 @@ StreamPlan::StreamPlan(const Model& model, std::span<const StoredMatrix> stored,
       keeping_(stored.size(), Keeping::kAsPlaced),
       rows_together_(stored.size(), 16),
       slots_(MatrixCache::kLeastSlots) {
-  for (const Op& op : ops_of_step(model, 1, 1)) note_use(op);
-  for (const Op& op : ops_of_draft(model)) note_use(op);
+  std::vector<RoutedLayer> layers;
+  for (const std::vector<Op>& ops : {ops_of_step(model, 1, 1), ops_of_draft(model)}) {
+    for (const Op& op : ops) note_use(op);
+    find_routed_layers(ops, layers);
+  }
+  for (const RoutedLayer& layer : layers) {
+    routers_ = {std::max(routers_.experts, layer.project.weight.rows),
+                std::max(routers_.width, layer.norm.width)};
+  }
 
   for (int32_t id = 0; id < std::ssize(stored); ++id) {
     const TensorEntry& entry = model.tensors().entries[id];
@@ -85,7 +91,6 @@ void StreamPlan::note_use(const Op& op) {
     note_product(transposed->weight, transposed->group_rows);  // whose rows are summed
   } else if (const auto* experts = std::get_if<ops::ExpertMatmul>(&op)) {
     std::fill_n(&keeping_[experts->weights.first.id], experts->weights.count, Keeping::kExpert);
-    most_experts_ = std::max<int64_t>(most_experts_, experts->weights.count);
   } else if (const auto* lookup = std::get_if<ops::Lookup>(&op);
              lookup && lookup->out.element == Element::kF32) {
     Keeping& keeping = keeping_[lookup->table.id];
@@ -111,7 +116,7 @@ int64_t StreamPlan::bytes() const {
   return placed_bytes_ + ReadRoom::charge_for(resident_room_) +
          ReadRoom::charge_for(slots_ * slot_bytes_) +
          ReadRoom::charge_for(rows_at_once() * row_room_) +
-         RoutingForecast::scratch_bytes(most_experts_);
+         RoutingForecast::scratch_bytes(routers_);
 }
 
 void StreamPlan::spend(int64_t bytes) {

@@ -1,6 +1,7 @@
 // Which weights stay in memory and which are read from the files as they are needed.
 #pragma once
 
+#include "engine/disk/routing_forecast.h"
 #include "engine/survey.h"
 
 namespace longskim {
@@ -39,7 +40,7 @@ class StreamPlan {
   int64_t resident_room() const { return resident_room_; }
   int64_t row_room() const { return row_room_; }
   int64_t rows_at_once() const;
-  int64_t most_experts() const { return most_experts_; }  // in a layer
+  const RouterLimits& routers() const { return routers_; }
 
   int64_t expert_bytes() const { return expert_bytes_; }
   int64_t streamed_shared_bytes() const { return streamed_shared_bytes_; }
@@ -61,7 +62,8 @@ class StreamPlan {
   std::vector<int32_t> shared_;
   int64_t placed_bytes_ = 0, resident_room_ = 0, bytes_for_shared_ = 0;
   int64_t slots_, slot_bytes_ = 0, row_room_ = 0;
-  int64_t expert_matrices_ = 0, expert_room_ = 0, most_experts_ = 0;
+  int64_t expert_matrices_ = 0, expert_room_ = 0;
+  RouterLimits routers_;
   int64_t expert_bytes_ = 0, streamed_shared_bytes_ = 0, looked_up_bytes_ = 0;
   int64_t bytes_read_directly_ = 0;
 };

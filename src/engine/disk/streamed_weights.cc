@@ -114,6 +114,7 @@ bool StreamedWeights::stream(const Op& op) {
 }
 
 void StreamedWeights::submit(const Op& op) try {
+  experts_.anticipate(op);
   if (!stream(op)) next_.submit(op);
   experts_.observe(op);
 } catch (const ReadFailure&) {

@@ -26,6 +26,7 @@ void StripsFromDisk::for_each_strip(const Weight& weight, int64_t first, int64_t
     const auto entry = static_cast<int32_t>(first_entry_[weight.id] + strip);
     cache_.want(entry, Urgency::kNow);
     read_after(entry);
+    if (!cache_.has_arrived(entry)) backend_.rest();
     const Stopwatch watch;
     const StoredMatrix& matrix = cache_.take(entry).matrix;
     waited_seconds_ += watch.seconds();

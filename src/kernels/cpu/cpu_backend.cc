@@ -23,6 +23,8 @@ class CpuBackend final : public HostBackend {
 
   bool uploads_in_parallel() const override { return true; }
 
+  void rest() override { pool_.rest(); }
+
   int64_t workspace_bytes(const Op& any) const override {
     Workspace measure;
     std::visit(
