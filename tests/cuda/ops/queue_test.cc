@@ -63,13 +63,11 @@ TEST_P(OnGpu, AStepRunsInOrderAfterOneWhoseLaunchFailed) {
       dlsym(dlopen("liblongskim_cuda.so", RTLD_NOW | RTLD_NOLOAD), "refuse_launch"));
   Rig rig(gpu());
   const Tensor ones = rig.tensor({1, 1}, 1), sums = rig.blank(2, 1);
-  // Two chains side by side, so that every wave has a kernel that follows.
+  // Two chains side by side, so that each wave after the first has a kernel that follows.
   const auto count_to = [&](int end) {
-    for (int64_t row = 0; row < 2; ++row) {
-      const Tensor sum = sums.row_range(row, 1);
-      rig.run(ops::Clear{sum});
-      for (int i = 0; i < end; ++i) rig.run(ops::Add{ones.row_range(row, 1), sum});
-    }
+    rig.run(ops::Clear{sums});
+    for (int i = 0; i < 2 * end; ++i)
+      rig.run(ops::Add{ones.row_range(i % 2, 1), sums.row_range(i % 2, 1)});
     return rig.read(sums);
   };
   for (int attempt = 0; attempt < 2; ++attempt) {  // the second records a graph
