@@ -49,7 +49,11 @@ void File::write_at(int64_t offset, std::string_view bytes) const {
   }
 }
 
-void File::bypass_cache() { drops_pages_read_ = !platform::bypass_cache(descriptor_); }
+void File::bypass_cache() {
+  drops_pages_read_ = !platform::bypass_cache(descriptor_);
+  // Nothing would drop the pages that the system read ahead.
+  if (drops_pages_read_) platform::read_only_what_is_asked(descriptor_);
+}
 
 int64_t File::try_read_at(int64_t offset, std::span<std::byte> target) const {
   const ssize_t count = pread(descriptor_, target.data(), target.size(), offset);

@@ -38,6 +38,8 @@ void read_ahead(int descriptor, int64_t offset, int64_t bytes) {
   posix_fadvise(descriptor, offset, bytes, POSIX_FADV_WILLNEED);
 }
 
+void read_only_what_is_asked(int descriptor) { posix_fadvise(descriptor, 0, 0, POSIX_FADV_RANDOM); }
+
 void drop_cached_pages(int descriptor, int64_t offset, int64_t bytes) {
   posix_fadvise(descriptor, offset, bytes, POSIX_FADV_DONTNEED);
 }
@@ -93,6 +95,8 @@ std::vector<std::string> control_group_settings(const char* file) {
 bool bypass_cache(int /*descriptor*/) { return false; }
 
 void read_ahead(int /*descriptor*/, int64_t /*offset*/, int64_t /*bytes*/) {}
+
+void read_only_what_is_asked(int /*descriptor*/) {}
 
 void drop_cached_pages(int /*descriptor*/, int64_t /*offset*/, int64_t /*bytes*/) {}
 

@@ -24,6 +24,7 @@ bool bypass_cache(int descriptor);
 
 // Hints about the system's cache of a file. A length of 0 reaches to the file's end.
 void read_ahead(int descriptor, int64_t offset, int64_t bytes);
+void read_only_what_is_asked(int descriptor);
 void drop_cached_pages(int descriptor, int64_t offset = 0, int64_t bytes = 0);
 
 // These set errno if they fail. Where disk space cannot be set aside, the file is only lengthened.
