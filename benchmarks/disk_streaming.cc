@@ -248,7 +248,7 @@ bool measure(const fs::path& folder, int64_t times_the_cap, const fs::path& grou
     const Outcome mapped = decode_in_group(folder, groups, INT64_MAX, cap);
     const double rate_before = disk_rate(folder, readers, kProbeSeconds);
     const Outcome streamed = decode_in_group(folder, groups, cap, {});
-    // The higher, since a probe is slowed while a virtual machine gives a run's memory back.
+    // The higher, since a disturbed probe would flatter the engine.
     const double rate_now = std::max(rate_before, disk_rate(folder, readers, kProbeSeconds));
     traffic = streamed.traffic;
     rate += rate_now / kRounds;

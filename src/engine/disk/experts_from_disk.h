@@ -37,7 +37,7 @@ class ExpertsFromDisk {
   const ExpertTraffic& traffic() const { return traffic_; }
 
  private:
-  // Or else the disk has surer work.
+  // While shared weights stream too, the disk has surer work than guesses.
   bool may_guess() const { return plan_.streamed_shared_bytes() == 0; }
   int32_t entry_of(const WeightBank& bank, int32_t expert) const {
     return first_entry_[bank.first.id + expert];

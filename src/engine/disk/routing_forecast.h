@@ -10,8 +10,8 @@ namespace longskim {
 
 // A layer's routing and routed experts, as its ops describe them.
 struct RoutedLayer {
-  int32_t attention_norm_id;
-  ops::Norm norm;
+  int32_t attention_norm_id;  // the gains of the norm with which the layer begins
+  ops::Norm norm;             // makes the router's input
   ops::Matmul project;
   ops::ScoreExperts score;
   Op choose;  // by score, or by looking up the token
