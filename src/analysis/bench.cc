@@ -15,7 +15,7 @@ namespace {
 class LogFiller final : public Model {
  public:
   static constexpr int64_t kRows = 64;
-  static constexpr int64_t kMostBytes = 4 << 20;  // of a GPU, at the widths of any released model
+  static constexpr int64_t kMostBytes = 4 << 20;  // at the widths of any released model
 
   LogFiller(const Model& real, Backend& backend, Budget& budget)
       : Model(Precision::kExact), logs_(real.state().logs()), backend_(backend) {
@@ -188,7 +188,8 @@ BenchReport run_bench(const std::filesystem::path& folder, EngineOptions engine_
   }
 
   Bench bench(engine, options.real_prefill);
-  // The engine's plan did not count the filler, so try the deepest row's state before starting.
+  // A resident model's plan does not count the filler, so try the deepest row's state before
+  // starting.
   const int64_t longest = start_of(std::ranges::max(options.depths)) + timed;
   std::vector<Sequence> trial;
   while (std::ssize(trial) < engine.sequences()) {

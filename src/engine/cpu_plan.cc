@@ -104,6 +104,7 @@ class CpuPlanner {
     set_context(std::max({layout_.page_tokens(), longest_in(free() / 4),
                           std::min(kLeastDefaultContext, longest_in(left / 2))}));
     left -= out_.state_bytes;
+    left -= std::min(options_.spare_scratch, left);
     left -= grow_step(free() / 3);
     left -=
         std::min(free() / 8, options_.spare_carries * layout_.carry_bytes() + kBytesForPrefixCache);

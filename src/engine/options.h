@@ -28,7 +28,7 @@ struct EngineOptions {
   bool step_may_grow = false;  // on a GPU, or while weights stream, if there is room
   DeviceChoice device = DeviceChoice::kCpu;
   std::optional<int64_t> gpu_memory;     // for each GPU; by default, most of what is free
-  int64_t spare_scratch = 0;             // bytes of each GPU that the caller will allocate
+  int64_t spare_scratch = 0;             // bytes that the caller will allocate, on each GPU if any
   cluster::Ranks* ranks = nullptr;       // if others are to hold some of the experts
   std::filesystem::path latents_folder;  // if set, logs that are only gathered from go there
 };

@@ -80,6 +80,13 @@ def test_bench_gives_the_hit_rate_and_the_bytes_read(longskim, tiny):
     assert "hit rate" in longskim(*bench, *STREAMING).stdout
 
 
+@pytest.mark.parametrize("memory", ["1300K", "1600K", "1900K"])
+def test_the_cache_of_weights_leaves_room_for_what_bench_needs(longskim, tiny, memory):
+    timing = ["--prefill", 8, "--decode", 1, "--threads", 1, "--chunk", 8, "--context", 256]
+    done = longskim("bench", tiny("deepseek-v4-flash"), *timing, "--memory", memory, "--json")
+    assert json.loads(done.stdout)["rows"][0]["decode_bytes_read"] > 0
+
+
 @pytest.mark.parametrize("flags", [[], STREAMING], ids=["mapped", "streamed"])
 def test_a_server_names_a_shard_that_shrinks_and_stays_up(serve, tiny, tmp_path, flags):
     model = shutil.copytree(tiny("deepseek-v4-flash"), tmp_path / "model")
