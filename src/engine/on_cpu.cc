@@ -81,8 +81,8 @@ class OnCpu final : public Installation {
   void stream_weights(const InstallOrder& order, const CpuPlan& plan) {
     const StreamPlan& streaming = *plan.streaming;
     allowance_ = order.budget.claim(plan.program_allowance, "the program");
-    front_ = route.streamed = &streamed_.emplace(*cpu_, order.model, order.checkpoint,
-                                                 order.weights, streaming, order.budget);
+    front_ = route.streamed =
+        &streamed_.emplace(*cpu_, order.checkpoint, order.weights, streaming, order.budget);
     route.experts = &experts_.emplace(step);
     context_bound += " beside a cache of weights. --context can ask for more";
     description +=

@@ -198,12 +198,10 @@ TEST(ExpertCache, ForeseesMostExpertsAsAttentionBegins) {
 }
 
 TEST_P(FromDisk, FindsTheNormsAroundEachAttention) {
-  const Engine engine(model_.path(), drafting_options());
-  std::vector<RoutedLayer> layers;
-  find_routed_layers(ops_of_step(engine.model(), 1, 1), layers);
-  find_routed_layers(ops_of_draft(engine.model()), layers);
+  Engine engine(model_.path(), drafting_options());
+  const StreamPlan plan(engine.model(), engine.weights().stored(), {});
   const auto name_of = [&](int32_t id) { return engine.model().tensors().entries[id].name; };
-  for (const RoutedLayer& layer : layers) {
+  for (const RoutedLayer& layer : plan.routed_layers()) {
     const std::string router = name_of(layer.project.weight.id);
     const auto is_in_the_layer = [&](const char* name, const char* other_name) {
       const std::string start =

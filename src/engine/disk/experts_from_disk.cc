@@ -4,6 +4,8 @@
 #include <array>
 #include <cmath>
 
+#include "engine/disk/waiting.h"
+
 namespace longskim {
 namespace {
 
@@ -16,20 +18,18 @@ double share_chosen(const RoutedLayer& layer, int64_t rows) {
 
 }  // namespace
 
-ExpertsFromDisk::ExpertsFromDisk(const Model& model, const StreamPlan& plan,
-                                 std::span<const int32_t> first_entry, MatrixCache& cache,
-                                 Backend& backend)
+ExpertsFromDisk::ExpertsFromDisk(const StreamPlan& plan, std::span<const int32_t> first_entry,
+                                 MatrixCache& cache, Backend& backend)
     : plan_(plan),
       first_entry_(first_entry),
       cache_(cache),
       backend_(backend),
-      forecast_(backend, plan.routers()),
-      tokens_of_expert_(plan.routers().experts) {
-  find_routed_layers(ops_of_step(model, 1, 1), layers_);
-  main_layers_ = layers_.size();
-  find_routed_layers(ops_of_draft(model), layers_);
-  for (auto* list : {&chosen_, &guessed_, &pending_, &wave_}) list->reserve(plan.routers().experts);
-  for (auto* list : {&guesses_, &new_guesses_}) list->reserve(3 * plan.routers().experts);
+      layers_(plan.routed_layers()),
+      forecast_(backend, RouterLimits(layers_)),
+      tokens_of_expert_(RouterLimits(layers_).experts) {
+  for (auto* list : {&chosen_, &guessed_, &pending_, &wave_})
+    list->reserve(tokens_of_expert_.size());
+  for (auto* list : {&guesses_, &new_guesses_}) list->reserve(3 * tokens_of_expert_.size());
 }
 
 void ExpertsFromDisk::anticipate(const Op& op) {
@@ -109,9 +109,8 @@ void ExpertsFromDisk::replace_guesses() {
 }
 
 void ExpertsFromDisk::bring_in(const WeightBank& bank, int32_t expert) {
-  const Stopwatch watch;
-  const MatrixCache::Taken taken = cache_.take(entry_of(bank, expert));
-  traffic_.waited_seconds += watch.seconds();
+  const MatrixCache::Taken taken =
+      wait_for(entry_of(bank, expert), cache_, backend_, traffic_.waited_seconds);
   ++traffic_.uses;
   traffic_.hits += taken.origin == MatrixCache::Origin::kKept;
   traffic_.foreseen += taken.origin == MatrixCache::Origin::kReadAhead;
@@ -143,7 +142,6 @@ void ExpertsFromDisk::multiply(const ops::ExpertMatmul& op) {
         return true;
       });
       if (wave_.empty()) {
-        backend_.rest();
         bring_in(bank, pending_.front());
         pending_.erase(pending_.begin());
       }
@@ -158,7 +156,7 @@ void ExpertsFromDisk::multiply(const ops::ExpertMatmul& op) {
 
 double ExpertsFromDisk::bytes_used(int64_t rows, std::span<const StoredMatrix> stored) const {
   double bytes = 0;
-  for (const RoutedLayer& layer : std::span(layers_).first(main_layers_)) {
+  for (const RoutedLayer& layer : plan_.routed_in_a_step()) {
     for (const WeightBank& bank : layer.banks)
       bytes += share_chosen(layer, rows) * bank.count * stored_bytes(stored[bank.first.id]);
   }

@@ -22,8 +22,8 @@ struct ExpertTraffic {
 class ExpertsFromDisk {
  public:
   // `first_entry` is where each weight starts in the cache. All must outlive this.
-  ExpertsFromDisk(const Model& model, const StreamPlan& plan, std::span<const int32_t> first_entry,
-                  MatrixCache& cache, Backend& backend);
+  ExpertsFromDisk(const StreamPlan& plan, std::span<const int32_t> first_entry, MatrixCache& cache,
+                  Backend& backend);
 
   // To be shown every op: before it runs, and afterwards.
   void anticipate(const Op& op);
@@ -53,9 +53,8 @@ class ExpertsFromDisk {
   const std::span<const int32_t> first_entry_;
   MatrixCache& cache_;
   Backend& backend_;
+  const std::span<const RoutedLayer> layers_;
   RoutingForecast forecast_;
-  std::vector<RoutedLayer> layers_;
-  size_t main_layers_;  // the rest draft
   ExpertTraffic traffic_;
 
   std::vector<int32_t> tokens_of_expert_;

@@ -37,6 +37,13 @@ void find_routed_layers(std::span<const Op> ops, std::vector<RoutedLayer>& layer
   }
 }
 
+RouterLimits::RouterLimits(std::span<const RoutedLayer> layers) {
+  for (const RoutedLayer& layer : layers) {
+    experts = std::max(experts, layer.project.weight.rows);
+    width = std::max(width, layer.norm.width);
+  }
+}
+
 RoutingForecast::RoutingForecast(Backend& backend, const RouterLimits& most)
     : backend_(backend),
       part_bytes_(kMostRows * most.experts * 4),

@@ -25,6 +25,8 @@ void find_routed_layers(std::span<const Op> ops, std::vector<RoutedLayer>& layer
 
 // The largest of any layer's.
 struct RouterLimits {
+  explicit RouterLimits(std::span<const RoutedLayer> layers);
+
   int64_t experts = 0;
   int64_t width = 0;  // of its input
 };

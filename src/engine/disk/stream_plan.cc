@@ -31,15 +31,9 @@ StreamPlan::StreamPlan(const Model& model, std::span<const StoredMatrix> stored,
       keeping_(stored.size(), Keeping::kAsPlaced),
       rows_together_(stored.size(), 16),
       slots_(MatrixCache::kLeastSlots) {
-  std::vector<RoutedLayer> layers;
-  for (const std::vector<Op>& ops : {ops_of_step(model, 1, 1), ops_of_draft(model)}) {
-    for (const Op& op : ops) note_use(op);
-    find_routed_layers(ops, layers);
-  }
-  for (const RoutedLayer& layer : layers) {
-    routers_ = {std::max(routers_.experts, layer.project.weight.rows),
-                std::max(routers_.width, layer.norm.width)};
-  }
+  note_uses(ops_of_step(model, 1, 1));
+  in_a_step_ = routed_layers_.size();
+  note_uses(ops_of_draft(model));
 
   for (int32_t id = 0; id < std::ssize(stored); ++id) {
     const TensorEntry& entry = model.tensors().entries[id];
@@ -84,6 +78,11 @@ void StreamPlan::note_product(const Weight& weight, int64_t rows_together) {
   rows_together_[weight.id] = std::lcm(rows_together_[weight.id], rows_together);
 }
 
+void StreamPlan::note_uses(std::span<const Op> ops) {
+  for (const Op& op : ops) note_use(op);
+  find_routed_layers(ops, routed_layers_);
+}
+
 void StreamPlan::note_use(const Op& op) {
   if (const auto* product = std::get_if<ops::Matmul>(&op)) {
     note_product(product->weight, 1);
@@ -116,7 +115,7 @@ int64_t StreamPlan::bytes() const {
   return placed_bytes_ + ReadRoom::charge_for(resident_room_) +
          ReadRoom::charge_for(slots_ * slot_bytes_) +
          ReadRoom::charge_for(rows_at_once() * row_room_) +
-         RoutingForecast::scratch_bytes(routers_);
+         RoutingForecast::scratch_bytes(RouterLimits(routed_layers_));
 }
 
 void StreamPlan::spend(int64_t bytes) {

@@ -40,7 +40,12 @@ class StreamPlan {
   int64_t resident_room() const { return resident_room_; }
   int64_t row_room() const { return row_room_; }
   int64_t rows_at_once() const;
-  const RouterLimits& routers() const { return routers_; }
+
+  // Those of a step, and then those of a draft.
+  std::span<const RoutedLayer> routed_layers() const { return routed_layers_; }
+  std::span<const RoutedLayer> routed_in_a_step() const {
+    return routed_layers().first(in_a_step_);
+  }
 
   int64_t expert_bytes() const { return expert_bytes_; }
   int64_t streamed_shared_bytes() const { return streamed_shared_bytes_; }
@@ -53,6 +58,7 @@ class StreamPlan {
   double share_of_experts_cached() const;
 
  private:
+  void note_uses(std::span<const Op> ops);
   void note_use(const Op& op);
   void note_product(const Weight& weight, int64_t rows_together);
 
@@ -63,7 +69,8 @@ class StreamPlan {
   int64_t placed_bytes_ = 0, resident_room_ = 0, bytes_for_shared_ = 0;
   int64_t slots_, slot_bytes_ = 0, row_room_ = 0;
   int64_t expert_matrices_ = 0, expert_room_ = 0;
-  RouterLimits routers_;
+  std::vector<RoutedLayer> routed_layers_;
+  size_t in_a_step_ = 0;
   int64_t expert_bytes_ = 0, streamed_shared_bytes_ = 0, looked_up_bytes_ = 0;
   int64_t bytes_read_directly_ = 0;
 };

@@ -17,8 +17,8 @@ DiskTraffic DiskTraffic::since(const DiskTraffic& earlier) const {
           reading_seconds - earlier.reading_seconds};
 }
 
-StreamedWeights::StreamedWeights(Backend& cpu, const Model& model, const Checkpoint& checkpoint,
-                                 Weights& weights, StreamPlan plan, Budget& budget)
+StreamedWeights::StreamedWeights(Backend& cpu, const Checkpoint& checkpoint, Weights& weights,
+                                 StreamPlan plan, Budget& budget)
     : ForwardingBackend(cpu),
       plan_(std::move(plan)),
       mapped_(weights.stored().begin(), weights.stored().end()),
@@ -26,7 +26,7 @@ StreamedWeights::StreamedWeights(Backend& cpu, const Model& model, const Checkpo
       resident_(budget, plan_.resident_room(), "weights"),
       reader_(checkpoint),
       cache_(reader_, cut_into_entries(), plan_.slots(), plan_.slot_bytes(), budget),
-      experts_(model, plan_, first_entry_, cache_, cpu),
+      experts_(plan_, first_entry_, cache_, cpu),
       strips_(plan_, first_entry_, strip_count_, cache_, cpu),
       rows_(plan_, reader_, cpu, budget) {
   for (int32_t id = 0; id < std::ssize(mapped_); ++id) {

@@ -20,8 +20,8 @@ struct DiskTraffic : ExpertTraffic {
 class StreamedWeights final : public ForwardingBackend {
  public:
   // Reads the resident weights. All but the plan must outlive this.
-  StreamedWeights(Backend& cpu, const Model& model, const Checkpoint& checkpoint, Weights& weights,
-                  StreamPlan plan, Budget& budget);
+  StreamedWeights(Backend& cpu, const Checkpoint& checkpoint, Weights& weights, StreamPlan plan,
+                  Budget& budget);
 
   // Throws ReadFailure. The next step starts afresh.
   void submit(const Op& op) override;

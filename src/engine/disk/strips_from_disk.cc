@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/arithmetic.h"
+#include "engine/disk/waiting.h"
 
 namespace longskim {
 
@@ -26,10 +27,7 @@ void StripsFromDisk::for_each_strip(const Weight& weight, int64_t first, int64_t
     const auto entry = static_cast<int32_t>(first_entry_[weight.id] + strip);
     cache_.want(entry, Urgency::kNow);
     read_after(entry);
-    if (!cache_.has_arrived(entry)) backend_.rest();
-    const Stopwatch watch;
-    const StoredMatrix& matrix = cache_.take(entry).matrix;
-    waited_seconds_ += watch.seconds();
+    const StoredMatrix matrix = wait_for(entry, cache_, backend_, waited_seconds_).matrix;
     backend_.place(weight.id, matrix, WeightUse::kMatrix);
     use(strip * rows, matrix.rows);
     backend_.place(weight.id, {}, WeightUse::kMatrix);
