@@ -15,12 +15,18 @@ namespace {
 class LogFiller final : public Model {
  public:
   static constexpr int64_t kRows = 64;
-  static constexpr int64_t kMostBytes = 4 << 20;  // at the widths of any released model
+
+  // Its rows, twice, and the inputs of the runner that runs it.
+  static int64_t bytes_for(const Model& real) {
+    return 2 * 4 * kRows * widest_row(real) + (8 << 10);
+  }
 
   LogFiller(const Model& real, Backend& backend, Budget& budget)
-      : Model(Precision::kExact), logs_(real.state().logs()), backend_(backend) {
+      : Model(Precision::kExact),
+        logs_(real.state().logs()),
+        backend_(backend),
+        width_(widest_row(real)) {
     vocabulary_ = real.vocabulary();
-    for (const Log& log : logs_) width_ = std::max(width_, log.heads * log.format.width);
     staging_ = Buffer(budget, 4 * kRows * width_, "random rows");
     rows_ = backend.allocate(staging_.bytes(), "random rows");
   }
@@ -42,9 +48,16 @@ class LogFiller final : public Model {
   Tensor logits(Step& /*step*/, const Tensor& /*residual*/) const override { return {}; }
 
  private:
+  static int64_t widest_row(const Model& real) {
+    int64_t width = 1;
+    for (const Log& log : real.state().logs())
+      width = std::max(width, log.heads * log.format.width);
+    return width;
+  }
+
   std::vector<Log> logs_;
   Backend& backend_;
-  int64_t width_ = 1;
+  const int64_t width_;
   Buffer staging_;
   std::unique_ptr<Allocation> rows_;
 };
@@ -172,7 +185,8 @@ BenchReport run_bench(const std::filesystem::path& folder, EngineOptions engine_
   engine_options.step.rows = std::max(engine_options.step.rows, engine_options.sequences);
   engine_options.step.logit_rows = engine_options.sequences;
   engine_options.step.tentative_rows = 0;
-  engine_options.spare_scratch = LogFiller::kMostBytes;
+  engine_options.spare_scratch =
+      LogFiller::bytes_for(*make_model(read_model_config(folder), engine_options.precision));
   // Before the model takes its memory. One row of several is held against the limits just
   // after it, if there is room to measure them beside the model.
   std::optional<Rates> limits = measure_limits(engine_options);
@@ -188,14 +202,6 @@ BenchReport run_bench(const std::filesystem::path& folder, EngineOptions engine_
   }
 
   Bench bench(engine, options.real_prefill);
-  // A resident model's plan does not count the filler, so try the deepest row's state before
-  // starting.
-  const int64_t longest = start_of(std::ranges::max(options.depths)) + timed;
-  std::vector<Sequence> trial;
-  while (std::ssize(trial) < engine.sequences()) {
-    trial.emplace_back(engine.new_sequence()).prepare(longest);
-  }
-  trial.clear();
   engine.announce_device();
   engine.weights().preload();
   if (options.prefill > 0) engine.runner().touch_scratch();

@@ -63,7 +63,8 @@ class CpuPlanner {
 
  private:
   int64_t scratch_of(const StepLimits& step) const {
-    return plan_scratch(needs_.model, backend_, step, std::ssize(out_.state.parts())).total();
+    return plan_scratch(needs_.model, backend_, step, std::ssize(out_.state.parts())).total() +
+           options_.spare_scratch;
   }
 
   bool has_int8_experts() const {
@@ -104,7 +105,6 @@ class CpuPlanner {
     set_context(std::max({layout_.page_tokens(), longest_in(free() / 4),
                           std::min(kLeastDefaultContext, longest_in(left / 2))}));
     left -= out_.state_bytes;
-    left -= std::min(options_.spare_scratch, left);
     left -= grow_step(free() / 3);
     left -=
         std::min(free() / 8, options_.spare_carries * layout_.carry_bytes() + kBytesForPrefixCache);

@@ -151,7 +151,7 @@ class OnRanks final : public Installation {
     const Model& model = order_.model;
     int64_t room =
         order_.budget.available() - order_.weights.mapped_bytes() - order_.weights.copied_bytes() -
-        plan_scratch(model, backend, options.step).total() -
+        plan_scratch(model, backend, options.step).total() - options.spare_scratch -
         options.sequences *
             model.state().sequence_bytes(options.context.value_or(model.context_limit()));
     for (const ExpertLayer& layer : layers_) {

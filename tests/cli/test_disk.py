@@ -87,6 +87,13 @@ def test_the_cache_of_weights_leaves_room_for_what_bench_needs(longskim, tiny, m
     assert json.loads(done.stdout)["rows"][0]["decode_bytes_read"] > 0
 
 
+def test_bench_runs_in_the_memory_that_its_refusal_asks_for(longskim, tiny):
+    timing = ["--prefill", 255, "--decode", 1, "--threads", 1, "--chunk", 8, "--context", 256]
+    bench = ["bench", tiny("deepseek-v4-flash"), *timing, "--memory"]
+    short = re.search(r"([\d.]+) KiB short", longskim(*bench, "500K", code=None).stderr)
+    assert "hit rate" in longskim(*bench, f"{501 + int(float(short[1]))}K").stdout
+
+
 @pytest.mark.parametrize("flags", [[], STREAMING], ids=["mapped", "streamed"])
 def test_a_server_names_a_shard_that_shrinks_and_stays_up(serve, tiny, tmp_path, flags):
     model = shutil.copytree(tiny("deepseek-v4-flash"), tmp_path / "model")
