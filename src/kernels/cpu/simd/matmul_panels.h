@@ -36,40 +36,72 @@ LONGSKIM_INLINE void fill_panel(const Product& product, int64_t row, int64_t col
   }
 }
 
+// Fills the panel as fill_panel does. Unpacking leaves the multipliers idle, so in float32 it also
+// multiplies a few tokens from `token` on. Returns how many.
+template <class Dot, class Row>
+LONGSKIM_INLINE int64_t fill_panel_and_multiply(const Product& product, int64_t row, int64_t col,
+                                                int64_t depth, int64_t token, int64_t end_token,
+                                                typename Dot::Weights* panel) {
+  if constexpr (std::is_same_v<Dot, Float32Dot>) {
+    using RunDot = typename Streaming<Dot, Row>::Type;
+    constexpr int kTokens = 2;  // which leaves registers for unpacking
+    if (depth % RunDot::kStep == 0 && token + kTokens <= end_token) {
+      Row rows[kTileRows];
+      LONGSKIM_UNROLL
+      for (int r = 0; r < kTileRows; ++r) {
+        rows[r].point(*product.weight, product.first_row + smaller(row + r, product.rows - 1), col,
+                      depth);
+      }
+      const int64_t pitch = packed_bytes<Dot>(depth);
+      DotTile<RunDot, kTokens> tile{
+          product.input + product.tokens * packed_bytes<Dot>(col) + token * pitch, pitch};
+      for (int64_t run = 0; run < depth / RunDot::kStep; ++run) {
+        tile.add(
+            run, [&](int r) __attribute__((always_inline)) {
+              constexpr int kVectors = RunDot::kStep / kLanes;
+              const typename RunDot::Weights weights = rows[r].read(RunDot{}, run);
+              LONGSKIM_UNROLL
+              for (int i = 0; i < kVectors; ++i) {
+                panel[(run * kVectors + i) * kTileRows + r] =
+                    reinterpret_cast<const F32*>(&weights)[i];
+              }
+              return weights;
+            });
+      }
+      tile.finish(
+          [&](int t, Four sums) { add_to_output(product, token + t, row, col == 0, sums); });
+      return kTokens;
+    }
+  }
+  fill_panel<Dot, Row>(product, row, col, depth, panel);
+  return 0;
+}
+
 // One piece of four rows, unpacked into the panel, times a block of tokens.
 template <class Dot, class Row>
-void multiply_panel(const Product& product, int64_t row, int64_t col, int64_t depth,
+void multiply_panel(const Product& shared, int64_t row, int64_t col, int64_t depth,
                     int64_t first_token, int64_t end_token, typename Dot::Weights* panel) {
-  const StoredMatrix& matrix = *product.weight;
-  fill_panel<Dot, Row>(product, row, col, depth, panel);
-
-  // The next panel's bytes are asked for a few lines a tile, while this one is multiplied.
-  const int64_t row_bytes = matrix.cols * Row::kBits / 8;
-  const int64_t lines = steps_over(depth * Row::kBits / 8, kCacheLine);
-  const int64_t lines_per_tile =
-      steps_over(lines, steps_over(end_token - first_token, Dot::kTokens));
-  const uint8_t* next =
-      matrix.values + (product.first_row + row + kTileRows) * row_bytes + col * Row::kBits / 8;
+  const Product product = shared;  // a copy that the stores cannot alias
+  first_token +=
+      fill_panel_and_multiply<Dot, Row>(product, row, col, depth, first_token, end_token, panel);
+  if (first_token == end_token) return;
+  NextPanel<Row> next(product, row, col, depth, steps_over(end_token - first_token, Dot::kTokens));
 
   const int64_t steps = steps_over(depth, Dot::kStep);
   const int64_t pitch = packed_bytes<Dot>(depth);
   const uint8_t* input = product.input + product.tokens * packed_bytes<Dot>(col);
-  for (int64_t token = first_token, line = 0; token < end_token; token += Dot::kTokens) {
-    for (const int64_t end = smaller(line + lines_per_tile, lines); line < end; ++line) {
-      LONGSKIM_UNROLL
-      for (int r = 0; r < kTileRows; ++r) {
-        __builtin_prefetch(next + r * row_bytes + line * kCacheLine, 0, kSecondLevel);
-      }
-    }
-    with_count<Dot::kTokens>(end_token - token, [&]<int kTokens>() {
-      DotTile<Dot, kTokens> tile{input + token * pitch, pitch};
-      for (int64_t step = 0; step < steps; ++step) {
-        tile.add(
-            step, [&](int r) -> const auto& { return panel[step * kTileRows + r]; });
-      }
-      tile.finish(
-          [&](int t, Four sums) { add_to_output(product, token + t, row, col == 0, sums); });
-    });
+  for (int64_t token = first_token; token < end_token; token += Dot::kTokens) {
+    next.take_turn();
+    with_count<Dot::kTokens>(
+        end_token - token, [&]<int kTokens>() __attribute__((always_inline)) {
+          DotTile<Dot, kTokens> tile{input + token * pitch, pitch};
+          for (int64_t step = 0; step < steps; ++step) {
+            tile.add(
+                step, [&](int r) -> const auto& { return panel[step * kTileRows + r]; });
+          }
+          tile.finish(
+              [&](int t, Four sums) { add_to_output(product, token + t, row, col == 0, sums); });
+        });
   }
 }
 

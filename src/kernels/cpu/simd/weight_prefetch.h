@@ -78,6 +78,32 @@ struct WeightsAhead {
   }
 };
 
+// Asks for a piece of the kTileRows rows after those from `row` on, one row after another, evenly
+// over so many turns.
+template <class Row>
+class NextPanel {
+ public:
+  NextPanel(const Product& product, int64_t row, int64_t col, int64_t depth, int64_t turns)
+      : row_bytes_(product.weight->cols * Row::kBits / 8),
+        lines_(steps_over(depth * Row::kBits / 8, kCacheLine) + 1),  // a piece may start mid-line
+        lines_a_turn_(steps_over(kTileRows * lines_, turns)),
+        piece_(product.weight->values + (product.first_row + row + kTileRows) * row_bytes_ +
+               col * Row::kBits / 8),
+        left_(kTileRows * lines_) {}
+
+  LONGSKIM_INLINE void take_turn() {
+    for (int64_t i = smaller(lines_a_turn_, left_); i > 0; --i, --left_) {
+      __builtin_prefetch(piece_ + line_ * kCacheLine, 0, kSecondLevel);
+      if (++line_ == lines_) line_ = 0, piece_ += row_bytes_;
+    }
+  }
+
+ private:
+  const int64_t row_bytes_, lines_, lines_a_turn_;
+  const uint8_t* piece_;
+  int64_t left_, line_ = 0;
+};
+
 // Only 4-bit weights have so many scales that waiting for them shows.
 template <class Row>
 LONGSKIM_INLINE void prefetch_scales(const StoredMatrix& matrix, int64_t row, int64_t count) {
