@@ -1,4 +1,6 @@
 // Score-and-select, for the last rows of a context of `depth` tokens.
+#include <cmath>
+
 #include "bed.h"
 
 namespace longskim {
@@ -7,6 +9,7 @@ namespace {
 struct Indexer {
   Log keys;
   int64_t heads, keep;
+  bool weights_are_positive = false;  // then the CPU needs every head of every key
 };
 
 constexpr int64_t kKeyWidth = 128;
@@ -15,8 +18,12 @@ constexpr Indexer kV4{{{RowEncoding::kFp4, kKeyWidth}, 1, 4, 64}, 64, 512};
 
 ops::Select select_over(Bed& bed, const Indexer& indexer, const Batch& batch) {
   const int64_t rows = batch.chunk_of_row.rows;
-  return {batch, bed.random(rows, indexer.heads * kKeyWidth), bed.random(rows, indexer.heads),
-          indexer.keys, bed.blank(rows, indexer.keep, Element::kI32)};
+  const auto weight = [&](Random& random) {
+    return indexer.weights_are_positive ? std::abs(random.centered()) : random.centered();
+  };
+  return {batch, bed.random(rows, indexer.heads * kKeyWidth),
+          bed.random(rows, indexer.heads, weight), indexer.keys,
+          bed.blank(rows, indexer.keep, Element::kI32)};
 }
 
 void select_prefill(benchmark::State& state, const Indexer& indexer) {
@@ -81,6 +88,10 @@ void decode_sizes(benchmark::internal::Benchmark* benchmark) {
 
 BENCHMARK_CAPTURE(select_prefill, kimi, kKimiIndexer)->Apply(prefill_sizes);
 BENCHMARK_CAPTURE(select_prefill, v4, kV4)->Apply(prefill_sizes);
+BENCHMARK_CAPTURE(select_prefill, kimi_positive, Indexer{kKimiIndexer.keys, 32, 2048, true})
+    ->Apply(prefill_sizes);
+BENCHMARK_CAPTURE(select_prefill, v4_positive, Indexer{kV4.keys, 64, 512, true})
+    ->Apply(prefill_sizes);
 BENCHMARK_CAPTURE(select_decode, kimi, kKimiIndexer)->Apply(decode_sizes);
 BENCHMARK_CAPTURE(select_decode, v4, kV4)->Apply(decode_sizes);
 

@@ -24,6 +24,46 @@ TEST_P(Tuned, SelectEqualsAFullSortAroundKAndAtEightTimesK) {
   }
 }
 
+// In each row, `raising` heads have positive weights, at places that differ from row to row.
+Selection with_raising_heads(Random& random, RowEncoding encoding, int64_t heads, int64_t raising) {
+  Selection selection =
+      with_tied_scores(random, {{{encoding, 32}, 1, 1, 200}, heads, 30, {{900, 2}}}, 400);
+  for (int64_t i = 0; float& weight : selection.head_weights) {
+    weight = (i % heads * 7 + i / heads) % heads < raising ? 2 : -1 - random.below(2);
+    ++i;
+  }
+  return selection;
+}
+
+// The counts lie on both sides of the edges of every instruction set's vectors.
+TEST_P(Tuned, SelectDropsNoKeyThatALaterHeadWouldRaise) {
+  for (const RowEncoding encoding : kEncodings) {
+    for (const int64_t heads : {32, 67}) {
+      for (const int64_t raising : {0, 1, 5, 8, 9, 16, 17, 31, 33, 67}) {
+        const Selection selection = with_raising_heads(random_, encoding, heads, raising);
+        EXPECT_EQ(selection.run(GetParam(), 1), selection.full_sort())
+            << int(encoding) << ", " << raising << " of " << heads;
+      }
+    }
+  }
+}
+
+TEST_P(Tuned, SelectRanksBlocksByTheirFinishedScores) {
+  Selection selection = with_raising_heads(random_, RowEncoding::kFp4, 32, 12);
+  selection.block = 8;
+  selection.pool_blocks = 10;
+  EXPECT_EQ(selection.run(GetParam(), 1), selection.run(reference(), 1));
+}
+
+TEST_P(Tuned, SelectFinishesEveryScoreThatItPublishes) {
+  const Selection selection = with_raising_heads(random_, RowEncoding::kInt8, 32, 12);
+  Floats found;
+  Floats expected;
+  selection.run(GetParam(), 1, &found);
+  selection.run(reference(), 1, &expected);
+  EXPECT_TRUE(is_within(found, expected, 0.0));
+}
+
 TEST_P(Tuned, SelectSeesOnlyFinishedGroupsInEveryChunkOfABatch) {
   for (const RowEncoding encoding : kEncodings) {
     const Selection selection = with_tied_scores(

@@ -41,7 +41,7 @@ struct Selection {
     return all;
   }
 
-  Ids run(const KernelSet& kernels, int threads) const {
+  Ids run(const KernelSet& kernels, int threads, Floats* scores = nullptr) const {
     Rig rig(kernels, threads);
     if (aligned) rig.align_rows();
     const Address pages = rig.pages(log, std::ssize(keys) / width());
@@ -65,7 +65,9 @@ struct Selection {
       op.pool = blocks.out = rig.blank(out.rows, pool_blocks, Element::kI32);
       rig.run(blocks);
     }
+    if (scores) op.scores = rig.blank(out.rows, std::ssize(keys) / width());
     rig.run(op);
+    if (scores) *scores = rig.read(op.scores);
     return rig.read<int32_t>(out);
   }
 

@@ -121,6 +121,7 @@ struct DeltaHead {
 struct IndexQueries {
   const uint8_t* vectors;
   int64_t heads;
+  int64_t raising_heads;  // they come first; the rest have negative weights
   int64_t steps;
 };
 
@@ -147,8 +148,10 @@ struct KeyKernels {
   // with the even columns of each block before its odd ones. Null for float32.
   void (*unpack)(const RowFormat& format, const IndexKeys& stored, uint8_t* rows, int64_t pitch,
                  float* scales);
-  // Writes whole groups of up to eight scores.
-  void (*score)(IndexQueries queries, IndexKeys keys, UpcomingKeys upcoming, float* scores);
+  // A score at or below `threshold` may be left unfinished: too high, but at or below it too.
+  // Writes whole vectors.
+  void (*score)(IndexQueries queries, IndexKeys keys, UpcomingKeys upcoming, float threshold,
+                float* scores);
 };
 
 struct KernelTable {

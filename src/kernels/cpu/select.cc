@@ -1,11 +1,11 @@
 // Score-and-select. Keys stream by in tiles that several queries share, and each query keeps a
-// short list of candidates, so memory does not grow with depth. Candidates are ranked by a total
-// order, which makes the result that of a full sort however the keys are shared out.
+// short list of candidates, so memory does not grow with depth.
 #include <numeric>
 #include <utility>
 
 #include "base/floats.h"
 #include "base/stage_timer.h"
+#include "kernels/cpu/candidates.h"
 #include "kernels/cpu/tuned.h"
 #include "kernels/reference/reference.h"
 
@@ -17,70 +17,6 @@ using host::row_of;
 constexpr int64_t kQueryTile = 16;
 constexpr int64_t kKeysWorthAThread = 2048;
 constexpr int64_t kMostHeadsForTurnedKeys = 8;
-
-// The best `keep` of the scores offered, which must come in order of their index.
-class Candidates {
- public:
-  static int64_t capacity(int64_t keep) { return 2 * keep + kKeyTile + 1; }
-
-  Candidates() = default;
-  Candidates(uint64_t* ranks, int64_t keep) : ranks_(ranks), keep_(keep) {}
-
-  void offer(const KernelTable& kernels, const float* scores, int64_t count, int64_t first_index) {
-    int32_t found[kKeyTile];
-    for (const int32_t i : std::span(found, kernels.find_above(scores, count, threshold_, found))) {
-      ranks_[size_++] = reference::rank_key(scores[i], first_index + i);
-    }
-    if (size_ > 2 * keep_) prune();
-  }
-
-  // A block ranks by its best key, and the newest block first. One may span tiles of keys.
-  void offer_blocks(const KernelTable& kernels, const float* scores, int64_t count,
-                    int64_t first_key, int64_t block, int64_t visible_keys) {
-    const auto close_block = [&] {
-      if (open_block_ != 0) ranks_[size_++] = std::exchange(open_block_, 0);
-    };
-    const auto take = [&](float score, int64_t key) {
-      const auto index = static_cast<int32_t>(key / block);
-      if (reference::index_of(open_block_) != index) close_block();
-      open_block_ = std::max(open_block_, reference::rank_key(score, index));
-    };
-    int32_t found[kKeyTile];
-    for (const int32_t i : std::span(found, kernels.find_above(scores, count, threshold_, found))) {
-      take(scores[i], first_key + i);
-    }
-    const int64_t end = first_key + count;
-    if (count > 0 && end == visible_keys) take(INFINITY, end - 1);
-    if (end == visible_keys || end % block == 0) close_block();
-    if (size_ > 2 * keep_) prune();
-  }
-
-  void merge(Candidates& other) {
-    prune();
-    other.prune();
-    size_ = std::copy_n(other.ranks_, other.size_, ranks_ + size_) - ranks_;
-  }
-
-  void write(int32_t* out) {
-    prune();
-    std::sort(out, std::transform(ranks_, ranks_ + size_, out, reference::index_of));
-    std::fill(out + size_, out + keep_, -1);
-  }
-
- private:
-  void prune() {
-    if (size_ <= keep_) return;
-    std::nth_element(ranks_, ranks_ + keep_ - 1, ranks_ + size_, std::greater<>());
-    size_ = keep_;
-    threshold_ = reference::score_of(ranks_[keep_ - 1]);
-  }
-
-  uint64_t* ranks_ = nullptr;
-  int64_t keep_ = 0;
-  int64_t size_ = 0;
-  uint64_t open_block_ = 0;  // its rank so far, or 0 for none
-  float threshold_ = NAN;    // nothing is at or below it
-};
 
 class Selector {
  public:
@@ -95,6 +31,7 @@ class Selector {
         ranks_(workspace.slots<uint64_t>(threads * kQueryTile, Candidates::capacity(op.out.cols))),
         queries_(workspace.slots<uint8_t>(
             threads * kQueryTile, round_up(op.head_weights.cols, kMaxLanes) * 4 * (2 + steps_))),
+        head_ranks_(workspace.slots<uint64_t>(threads, op.head_weights.cols)),
         keys_(workspace.slots<uint8_t>(threads, kKeyTile * key_pitch_)),
         turned_(workspace.slots<uint8_t>(threads, turns_keys_ ? kKeyTile * 4 * steps_ : 0)),
         pooled_(workspace.slots<uint8_t>(threads,
@@ -177,10 +114,11 @@ class Selector {
     if (ranked(tile.first + tile.count - 1) <= op_.out.cols && !op_.scores) return;
     Stopwatch watch;
     int64_t visible_to[kQueryTile];
+    IndexQueries queries[kQueryTile];
     for (int64_t q = 0; q < tile.count; ++q) {
       visible_to[q] = visible(tile.first + q);
       lists_[slot][q] = Candidates(ranks_[slot * kQueryTile + q], op_.out.cols);
-      pack_queries(tile.first + q, queries_[slot * kQueryTile + q]);
+      queries[q] = pack_queries(tile.first + q, head_ranks_[slot], queries_[slot * kQueryTile + q]);
     }
     const KernelTable& kernels = team_->kernels;
     float scales[kKeyTile] = {};
@@ -195,11 +133,11 @@ class Selector {
       if (turns_keys_) kernels.turn_keys(keys, steps_, turned_[slot]);
       UpcomingKeys upcoming = upcoming_keys(tile.first, first + count, end);
       for (int64_t q = 0; q < tile.count; ++q) {
-        const IndexQueries queries{queries_[slot * kQueryTile + q], op_.head_weights.cols, steps_};
         if (turns_keys_) {
-          kernels.score_turned_keys(queries, turned_[slot], scales, scores[q]);
+          kernels.score_turned_keys(queries[q], turned_[slot], scales, scores[q]);
         } else {
-          key_kernels_->score(queries, keys, std::exchange(upcoming, {}), scores[q]);
+          const float threshold = op_.scores ? NAN : lists_[slot][q].threshold();
+          key_kernels_->score(queries[q], keys, std::exchange(upcoming, {}), threshold, scores[q]);
         }
       }
       times_[slot]->second += watch.lap();
@@ -245,15 +183,32 @@ class Selector {
     times_[slot]->first += watch.seconds();
   }
 
-  // Lays a token's heads out as IndexQueries describes.
-  void pack_queries(int64_t row, uint8_t* packed) const {
+  // Sorts a token's heads: those that can raise a score, then the others, heaviest first. The order
+  // depends on that token alone, and so do the bits of its scores. Returns how many can raise one.
+  int64_t rank_heads(int64_t row, std::span<uint64_t> ranks) const {
+    const int64_t width = op_.keys.format.width;
+    int64_t raising = 0;
+    for (int64_t head = 0; head < std::ssize(ranks); ++head) {
+      const float weight = row_of(op_.head_weights, row)[head];
+      const float size = reference::largest_size(row_of(op_.queries, row) + head * width, width);
+      const bool lowers = weight * size < 0;
+      raising += !lowers;
+      ranks[head] = reference::rank_key(lowers ? -weight * size : INFINITY, head);
+    }
+    std::ranges::sort(ranks, std::greater<>());
+    return raising;
+  }
+
+  IndexQueries pack_queries(int64_t row, uint64_t* head_ranks, uint8_t* packed) const {
     const int64_t lanes = team_->kernels.lanes;
     const int64_t heads = op_.head_weights.cols;
     const int64_t width = op_.keys.format.width;
     const int64_t vector = 4 * lanes;
     std::fill_n(packed, ceil_div(heads, lanes) * (2 + steps_) * vector, 0);
-    for (int64_t head = 0; head < heads; ++head) {
-      uint8_t* lane = packed + head / lanes * (2 + steps_) * vector + head % lanes * 4;
+    const int64_t raising = rank_heads(row, std::span(head_ranks, heads));
+    for (int64_t turn = 0; turn < heads; ++turn) {
+      const int64_t head = reference::index_of(head_ranks[turn]);
+      uint8_t* lane = packed + turn / lanes * (2 + steps_) * vector + turn % lanes * 4;
       const float* query = row_of(op_.queries, row) + head * width;
       float weight = row_of(op_.head_weights, row)[head];
       if (quantized_) {
@@ -275,6 +230,7 @@ class Selector {
       }
       store_unaligned(lane, weight);
     }
+    return {packed, heads, raising, steps_};
   }
 
   const ops::Select& op_;
@@ -286,6 +242,7 @@ class Selector {
   const Slots<Candidates> lists_;
   const Slots<uint64_t> ranks_;
   const Slots<uint8_t> queries_;
+  const Slots<uint64_t> head_ranks_;
   const Slots<uint8_t> keys_;
   const Slots<uint8_t> turned_;
   const Slots<uint8_t> pooled_;

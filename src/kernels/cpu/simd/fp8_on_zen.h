@@ -78,7 +78,7 @@ inline bool has_finite_results(const Product& product) {
       finite &= abs(load_up_to(output_row(product, token) + row, lanes)) < __builtin_inff();
     });
   }
-  return all_set(finite);
+  return lane_bits(~finite) == 0;
 }
 
 inline void multiply_fp8(const Product& product, uint8_t* panel) {

@@ -1,88 +1,16 @@
 // Scoring index keys. Heads lie across the lanes and each key is broadcast four bytes at a time, so
 // keys are read as the plain rows that they are stored as. With few heads, keys lie across the
 // lanes.
+//
+// A head with a negative weight can only lower a score. So those come last, and are worked out only
+// for keys that are still above the threshold of the running top-k. Rounding keeps numbers in
+// order, so this never changes what is selected.
 #pragma once
 
-#include "kernels/cpu/simd/dots.h"
+#include "kernels/cpu/simd/index_keys.h"
 
 namespace longskim::cpu {
 namespace {
-
-LONGSKIM_INLINE float unpack_int8_key(const uint8_t* stored, int64_t width, uint8_t* out) {
-  int64_t i = 0;
-#pragma GCC unroll 4
-  for (; i + kBytes <= width; i += kBytes) {
-    store(out + i, load<Bytes>(stored + i) + uint8_t{kKeyBias});
-  }
-  for (; i < width; ++i) out[i] = stored[i] + kKeyBias;
-  return load<float>(stored + width);
-}
-
-// Each block is shifted up from the smallest scale that its row may have.
-struct Fp4KeyScales {
-  const uint8_t* exponents;
-  int top = 0;
-
-  LONGSKIM_INLINE Fp4KeyScales(const uint8_t* stored, int64_t width)
-      : exponents(stored + width / 2) {
-#pragma GCC unroll 4
-    for (int64_t block = 0; block < width / kFp4Block; ++block) {
-      top = exponents[block] > top ? exponents[block] : top;
-    }
-  }
-
-  LONGSKIM_INLINE int shift(int64_t block) const {
-    return (exponents[block] - top + kFp4ScaleSpread) & 3;
-  }
-  LONGSKIM_INLINE float unit() const { return power_of_two(top) / (2 << kFp4ScaleSpread); }
-};
-
-LONGSKIM_INLINE float unpack_fp4_key(const uint8_t* stored, int64_t width, uint8_t* out) {
-  const Fp4KeyScales scales(stored, width);
-  static constexpr Sixteen kDoubled = kBiasedFp4 - kFp4Bias;
-  static constexpr Sixteen kByShift[] = {kDoubled, kDoubled << 1, kDoubled << 2, kDoubled << 3};
-  static_assert(kFp4ScaleSpread == 3);
-  int64_t block = 0;
-#ifdef __AVX512F__
-  // Four blocks at a time, each with its own table in a quarter of the vector.
-  for (const auto tables = load<Bytes>(kByShift) + uint8_t{kKeyBias};
-       block + 4 <= width / kFp4Block; block += 4) {
-    const I32 exponents =
-        (I32{} + load<int32_t>(scales.exponents + block)) >> (lane_numbers() / 4 * 8) & 255;
-    const I32 places = (exponents - scales.top + kFp4ScaleSpread) * 4 + lane_numbers() % 4;
-    const __m512i table = _mm512_permutexvar_epi32(__m512i(places), __m512i(tables));
-    const auto pairs = load<Bytes>(stored + block * 16);
-    const __m512i even = _mm512_shuffle_epi8(table, __m512i(pairs & 15));
-    const __m512i odd = _mm512_shuffle_epi8(table, __m512i(Bytes(U32(pairs) >> 4) & 15));
-    const __m512i by_turns = _mm512_setr_epi64(0, 1, 8, 9, 2, 3, 10, 11);
-    store(out + block * kFp4Block, _mm512_permutex2var_epi64(even, by_turns, odd));
-    store(out + block * kFp4Block + kBytes, _mm512_permutex2var_epi64(even, by_turns + 4, odd));
-  }
-#endif
-  for (; block < width / kFp4Block; ++block) {
-    const Sixteen table = kByShift[scales.shift(block)] + uint8_t{kKeyBias};
-    const auto pairs = load<Sixteen>(stored + block * 16);
-    store(out + block * kFp4Block, look_up_sixteen(table, pairs & 15));
-    store(out + block * kFp4Block + 16, look_up_sixteen(table, pairs >> 4));
-  }
-  return scales.unit();
-}
-
-inline void unpack_keys(const RowFormat& format, const IndexKeys& shared, uint8_t* rows,
-                        int64_t pitch, float* scales) {
-  const IndexKeys stored = shared;  // a store of bytes could change the original
-  const bool is_fp4 = format.encoding == RowEncoding::kFp4;
-  const auto unpack_all = [&](int64_t width) __attribute__((always_inline)) {
-    for (int64_t key = 0; key < stored.count; ++key) {
-      const uint8_t* row = stored.rows + key * stored.pitch;
-      scales[key] = is_fp4 ? unpack_fp4_key(row, width, rows + key * pitch)
-                           : unpack_int8_key(row, width, rows + key * pitch);
-    }
-  };
-  constexpr int64_t kReleasedWidth = 128;  // as a constant, it leaves no loop within a key
-  if (format.width == kReleasedWidth) return unpack_all(kReleasedWidth);
-  unpack_all(format.width);
-}
 
 // Calls body(key, group) for kKeys keys and kGroups groups of heads.
 template <int kKeys, int kGroups, class Body>
@@ -125,56 +53,103 @@ struct PlainKeys {
   }
 };
 
-// Adds kGroups groups of heads to the scores of kKeys keys.
-template <class Keys, int kKeys, int kGroups>
-LONGSKIM_INLINE void score_tile(const Bytes* groups, int64_t steps, const uint8_t* const* keys,
-                                F32* totals) {
-  F32 products[kKeys][kGroups];
-  Keys::multiply(groups, steps, keys, products);
-  for_each_in_tile<kKeys, kGroups>([&](int r, int g) __attribute__((always_inline)) {
-    totals[r] = fma(F32(groups[g * (2 + steps)]), max(F32{}, products[r][g]), totals[r]);
-  });
+inline int64_t find_above(const float* scores, int64_t count, float threshold, int32_t* found) {
+  int64_t total = 0;
+  for (int64_t first = 0; first < count; first += 64) {
+    const int64_t taken = smaller(64, count - first);
+    uint64_t below = 0;
+    for (int64_t i = 0; i < taken; i += kLanes) {
+      below |= uint64_t{lane_bits(load(scores + first + i) <= threshold)} << i;
+    }
+    for (uint64_t above = ~below << (64 - taken) >> (64 - taken); above != 0; above &= above - 1) {
+      found[total++] = int32_t(first + __builtin_ctzll(above));
+    }
+  }
+  return total;
 }
 
-template <class Keys, int kKeys, int kMostGroups>
-void score_in_tiles(IndexQueries queries, IndexKeys keys, UpcomingKeys upcoming, float* scores) {
-  const auto* vectors = reinterpret_cast<const Bytes*>(queries.vectors);
-  const int64_t groups = steps_over(queries.heads, kLanes);
-  for (int64_t key = 0; key < keys.count; key += kKeys) {
+// The scores of a tile of keys, as far as they have come.
+struct PartialScores {
+  F32 by_lane[kKeyTile];
+  float sums[kKeyTile];    // across the lanes
+  int32_t live[kKeyTile];  // the keys that can still be selected
+  int64_t live_count;
+};
+
+// Adds kGroups groups of heads, from `group` on, to the live keys, kKeys at a time.
+template <class Keys, int kKeys, int kGroups>
+void add_heads(IndexQueries queries, int64_t group, IndexKeys keys, UpcomingKeys upcoming,
+               bool sums_lanes, PartialScores& partial) {
+  const int64_t pitch = 2 + queries.steps;
+  const Bytes* groups = reinterpret_cast<const Bytes*>(queries.vectors) + group * pitch;
+  const int64_t count = partial.live_count;
+  for (int64_t first = 0; first < count; first += kKeys) {
+    const auto key = [&](int r) { return partial.live[smaller(first + r, count - 1)]; };
     const uint8_t* rows[kKeys];
     LONGSKIM_UNROLL
-    for (int r = 0; r < kKeys; ++r) {
-      rows[r] = keys.rows + smaller(key + r, keys.count - 1) * keys.pitch;
-    }
+    for (int r = 0; r < kKeys; ++r) rows[r] = keys.rows + key(r) * keys.pitch;
     for (int64_t byte = 0; byte < kKeys * upcoming.pitch; byte += kCacheLine) {
-      __builtin_prefetch(upcoming.rows + key * upcoming.pitch + byte);
+      __builtin_prefetch(upcoming.rows + first * upcoming.pitch + byte);
     }
-    F32 totals[kKeys] = {};
-    for (int64_t group = 0; group < groups; group += kMostGroups) {
-      with_count<kMostGroups>(
-          groups - group, [&]<int kGroups>() __attribute__((always_inline)) {
-            score_tile<Keys, kKeys, kGroups>(vectors + group * (2 + queries.steps), queries.steps,
-                                             rows, totals);
-          });
-      if (kKeys > kTileRows) break;  // they take one pass, and so totals need no registers in it
-    }
+    F32 products[kKeys][kGroups];
+    Keys::multiply(groups, queries.steps, rows, products);
+    F32 totals[kKeys];
+    LONGSKIM_UNROLL
+    for (int r = 0; r < kKeys; ++r) totals[r] = group == 0 ? F32{} : partial.by_lane[key(r)];
+    for_each_in_tile<kKeys, kGroups>([&](int r, int g) __attribute__((always_inline)) {
+      totals[r] = fma(F32(groups[g * pitch]), max(F32{}, products[r][g]), totals[r]);
+    });
+    LONGSKIM_UNROLL
+    for (int r = 0; r < kKeys; ++r) partial.by_lane[key(r)] = totals[r];
+    if (!sums_lanes) continue;
     LONGSKIM_UNROLL
     for (int r = 0; r < kKeys; r += 4) {
       const Four sums = sum_each(totals[r], totals[r + 1], totals[r + 2], totals[r + 3]);
-      store(scores + key + r, keys.scales ? sums * load<Four>(keys.scales + key + r) : sums);
+      LONGSKIM_UNROLL
+      for (int i = 0; i < 4; ++i) partial.sums[key(r + i)] = sums[i];
     }
+  }
+}
+
+// Adds groups [group, end) to the live keys, and brings their sums up to date.
+template <class Keys>
+void add_groups(IndexQueries queries, int64_t group, int64_t end, IndexKeys keys,
+                UpcomingKeys upcoming, PartialScores& partial) {
+  constexpr int kMostGroups = kTileTokens * 2 / 3;  // whose sums fit the registers
+  for (; group < end; group += kMostGroups, upcoming = {}) {
+    with_count<kMostGroups>(end - group, [&]<int kGroups>() {
+      // With few groups, four keys give too few sums to keep the multipliers busy.
+      constexpr int kKeys = kGroups <= kMostGroups / 2 ? 2 * kTileRows : kTileRows;
+      add_heads<Keys, kKeys, kGroups>(queries, group, keys, upcoming, group + kGroups == end,
+                                      partial);
+    });
   }
 }
 
 template <class Keys>
-void score_keys_as(IndexQueries queries, IndexKeys keys, UpcomingKeys upcoming, float* scores) {
-  // Where 32 heads are only two vectors, four keys give too few sums to keep the multipliers busy.
-  if constexpr (kLanes == 16) {
-    if (queries.heads <= 2 * kLanes) {
-      return score_in_tiles<Keys, 2 * kTileRows, 2>(queries, keys, upcoming, scores);
-    }
+void score_keys_as(IndexQueries queries, IndexKeys keys, UpcomingKeys upcoming, float threshold,
+                   float* scores) {
+  constexpr int64_t kHeadsBetweenChecks = 16;
+  PartialScores partial;
+  for (int64_t key = 0; key < kKeyTile; key += kLanes) {
+    store(partial.sums + key, F32{});
+    store(partial.live + key, lane_numbers() + int32_t(key));
   }
-  score_in_tiles<Keys, kTileRows, kTileTokens * 2 / 3>(queries, keys, upcoming, scores);
+  partial.live_count = keys.count;
+
+  int64_t heads = __builtin_isnan(threshold) ? queries.heads : queries.raising_heads;
+  if (heads == 0) heads = kHeadsBetweenChecks;
+  for (int64_t done = 0; partial.live_count > 0; heads += kHeadsBetweenChecks, upcoming = {}) {
+    const int64_t end = steps_over(smaller(heads, queries.heads), kLanes);
+    add_groups<Keys>(queries, done, end, keys, upcoming, partial);
+    done = end;
+    for (int64_t key = 0; key < keys.count; key += kLanes) {
+      const F32 sums = load(partial.sums + key);
+      store(scores + key, keys.scales ? sums * load(keys.scales + key) : sums);
+    }
+    if (done * kLanes >= queries.heads) return;
+    partial.live_count = find_above(scores, keys.count, threshold, partial.live);
+  }
 }
 
 inline void turn_keys(const IndexKeys& keys, int64_t steps, uint8_t* turned) {
@@ -190,7 +165,7 @@ inline void turn_keys(const IndexKeys& keys, int64_t steps, uint8_t* turned) {
 inline void score_turned_keys(const IndexQueries& queries, const uint8_t* turned,
                               const float* scales, float* scores) {
   constexpr int kVectors = 4;
-  const auto [vectors, heads, steps] = queries;
+  const auto [vectors, heads, raising_heads, steps] = queries;
   for (int64_t key = 0; key < kKeyTile; key += kVectors * kLanes) {
     F32 totals[kVectors] = {};
     for (uint64_t head = 0; head < heads; ++head) {
@@ -216,22 +191,6 @@ inline void score_turned_keys(const IndexQueries& queries, const uint8_t* turned
       store(scores + key + v * kLanes, totals[v] * load(scales + key + v * kLanes));
     }
   }
-}
-
-inline int64_t find_above(const float* scores, int64_t count, float threshold, int32_t* found) {
-  I32 is_below = ~I32{};  // of all, as it is in most tiles of a long search
-  for (int64_t first = 0; first < count; first += kLanes)
-    is_below &= load(scores + first) <= threshold;
-  if (all_set(is_below)) return 0;
-  int64_t total = 0;
-  for (int64_t first = 0; first < count; first += kLanes) {
-    if (all_set(load(scores + first) <= threshold)) continue;
-    for (int64_t i = first; i < smaller(first + kLanes, count); ++i) {
-      found[total] = int32_t(i);
-      total += !(scores[i] <= threshold);
-    }
-  }
-  return total;
 }
 
 }  // namespace

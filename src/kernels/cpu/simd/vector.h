@@ -35,7 +35,7 @@ LONGSKIM_INLINE F32 fma(F32 a, F32 b, F32 c);  // a · b + c, rounded once
 LONGSKIM_INLINE F32 max(F32 bound, F32 x);     // both pass a NaN in x through
 LONGSKIM_INLINE F32 min(F32 bound, F32 x);
 LONGSKIM_INLINE I32 round_to_int(F32 x);
-LONGSKIM_INLINE bool all_set(I32 mask);
+LONGSKIM_INLINE uint32_t lane_bits(I32 mask);  // of a comparison: lane i gives bit i
 
 // The sum of each argument's lanes, by the same tree for all four.
 LONGSKIM_INLINE Four sum_each(F32 a, F32 b, F32 c, F32 d);

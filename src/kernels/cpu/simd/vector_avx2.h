@@ -15,7 +15,7 @@ F32 fma(F32 a, F32 b, F32 c) { return _mm256_fmadd_ps(a, b, c); }
 F32 max(F32 bound, F32 x) { return _mm256_max_ps(bound, x); }
 F32 min(F32 bound, F32 x) { return _mm256_min_ps(bound, x); }
 I32 round_to_int(F32 x) { return I32(_mm256_cvtps_epi32(x)); }
-bool all_set(I32 mask) { return _mm256_movemask_ps(F32(mask)) == 0xFF; }
+uint32_t lane_bits(I32 mask) { return _mm256_movemask_ps(F32(mask)); }
 
 Four sum_each(F32 a, F32 b, F32 c, F32 d) {
   const F32 ab = _mm256_unpacklo_ps(a, b) + _mm256_unpackhi_ps(a, b);

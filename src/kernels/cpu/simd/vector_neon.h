@@ -15,7 +15,7 @@ F32 fma(F32 a, F32 b, F32 c) { return vfmaq_f32(c, a, b); }
 F32 max(F32 bound, F32 x) { return vmaxq_f32(bound, x); }
 F32 min(F32 bound, F32 x) { return vminq_f32(bound, x); }
 I32 round_to_int(F32 x) { return vcvtnq_s32_f32(x); }
-bool all_set(I32 mask) { return vminvq_u32(U32(mask)) != 0; }
+uint32_t lane_bits(I32 mask) { return vaddvq_u32(U32(mask) & U32{1, 2, 4, 8}); }
 
 Four sum_each(F32 a, F32 b, F32 c, F32 d) { return vpaddq_f32(vpaddq_f32(a, b), vpaddq_f32(c, d)); }
 
