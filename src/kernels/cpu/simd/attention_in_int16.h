@@ -95,9 +95,11 @@ struct StripStep {
 constexpr int kStripOutputs = 6;  // with their operands, their sums fill the registers
 
 // In assembly, or GCC overlaps these, and runs out of registers.
-LONGSKIM_INLINE void add_pair_products(I32& sums, I32 a, __m256i b) {
+LONGSKIM_INLINE void add_pair_products(I32 (&sums)[2], I32 pair, const StripStep& words) {
   I32 products;
-  asm("vpmaddwd %2, %3, %1; vpaddd %1, %0, %0" : "+x"(sums), "=x"(products) : "x"(a), "x"(b));
+  asm("vpmaddwd %4, %2, %3; vpmaddwd %5, %2, %2; vpaddd %3, %0, %0; vpaddd %2, %1, %1"
+      : "+x"(sums[0]), "+x"(sums[1]), "+&x"(pair), "=&x"(products)
+      : "x"(words.halves[0]), "x"(words.halves[1]));
 }
 
 // Calls emit(output, half, its sums).
@@ -109,9 +111,7 @@ LONGSKIM_INLINE void multiply_strip(const int32_t* pairs, int64_t pitch, const S
     const StripStep words = strip[step];
     LONGSKIM_UNROLL
     for (int m = 0; m < kOutputs; ++m) {
-      const I32 pair = I32{} + load<int32_t>(pairs + m * pitch + step);
-      add_pair_products(sums[m][0], pair, words.halves[0]);
-      add_pair_products(sums[m][1], pair, words.halves[1]);
+      add_pair_products(sums[m], I32{} + load<int32_t>(pairs + m * pitch + step), words);
     }
   }
   LONGSKIM_UNROLL
