@@ -113,6 +113,32 @@ TEST_P(Tuned, SelectDoesNotOverflowOnTheLargestCodes) {
   }
 }
 
+// Each key is as large as can be, with the signs of one head, so that its sums in 16 bits are too.
+// The query codes go from some that any eight can share such a sum, to some that hardly any can.
+TEST_P(Tuned, SelectDoesNotOverflowOnInt8KeysThatMatchAHead) {
+  constexpr int64_t kWidth = 128;
+  constexpr int64_t kHeads = 24;
+  for (const int64_t largest : {20, 36, 42, 48, 63}) {
+    Selection selection{.log = {{RowEncoding::kInt8, kWidth}, 1, 1, 256},
+                        .heads = kHeads,
+                        .keep = 5,
+                        .chunks = {{2 * kHeads - 1, 1}},
+                        .queries = whole_numbers(random_, kHeads, kWidth, largest),
+                        .head_weights = Floats(kHeads, 1)};
+    for (int64_t head = 0; head < kHeads; ++head) {
+      selection.queries[head * kWidth + random_.below(kWidth)] = 63;
+    }
+    for (const float size : {127.0F, -127.0F}) {
+      for (const float code : selection.queries) selection.keys.push_back(code < 0 ? -size : size);
+    }
+    Floats scores;
+    selection.run(GetParam(), 1, &scores);
+    for (int64_t key = 0; key < 2 * kHeads; ++key) {
+      EXPECT_EQ(scores[key], selection.score(0, key)) << largest << ", key " << key;
+    }
+  }
+}
+
 TEST_P(Tuned, SelectRoundsQueriesAndKeysAsTheReferenceDoes) {
   for (const RowEncoding encoding : kEncodings) {
     const Selection selection{{{encoding, 64}, 1, 1, 256},

@@ -123,6 +123,7 @@ struct IndexQueries {
   int64_t heads;
   int64_t raising_heads;  // they come first; the rest have negative weights
   int64_t steps;
+  const uint8_t* runs = nullptr;  // see KeyKernels::deal_into_runs
 };
 
 // Rows as they are stored, or with `scales` as KeyKernels::unpack left them.
@@ -148,6 +149,9 @@ struct KeyKernels {
   // with the even columns of each block before its odd ones. Null for float32.
   void (*unpack)(const RowFormat& format, const IndexKeys& stored, uint8_t* rows, int64_t pitch,
                  float* scales);
+  // Optional. Plans a faster way through one token's queries, in as many bytes as they take. False
+  // if it finds none.
+  bool (*deal_into_runs)(const IndexQueries& queries, uint8_t* runs);
   // A score at or below `threshold` may be left unfinished: too high, but at or below it too.
   // Writes whole vectors.
   void (*score)(IndexQueries queries, IndexKeys keys, UpcomingKeys upcoming, float threshold,

@@ -31,6 +31,7 @@ class Selector {
         ranks_(workspace.slots<uint64_t>(threads * kQueryTile, Candidates::capacity(op.out.cols))),
         queries_(workspace.slots<uint8_t>(
             threads * kQueryTile, round_up(op.head_weights.cols, kMaxLanes) * 4 * (2 + steps_))),
+        runs_(workspace.slots<uint8_t>(threads * kQueryTile, queries_.pitch)),
         head_ranks_(workspace.slots<uint64_t>(threads, op.head_weights.cols)),
         keys_(workspace.slots<uint8_t>(threads, kKeyTile * key_pitch_)),
         turned_(workspace.slots<uint8_t>(threads, turns_keys_ ? kKeyTile * 4 * steps_ : 0)),
@@ -119,6 +120,9 @@ class Selector {
       visible_to[q] = visible(tile.first + q);
       lists_[slot][q] = Candidates(ranks_[slot * kQueryTile + q], op_.out.cols);
       queries[q] = pack_queries(tile.first + q, head_ranks_[slot], queries_[slot * kQueryTile + q]);
+      uint8_t* const runs = runs_[slot * kQueryTile + q];
+      const auto deal = turns_keys_ ? nullptr : key_kernels_->deal_into_runs;
+      if (deal && deal(queries[q], runs)) queries[q].runs = runs;
     }
     const KernelTable& kernels = team_->kernels;
     float scales[kKeyTile] = {};
@@ -242,6 +246,7 @@ class Selector {
   const Slots<Candidates> lists_;
   const Slots<uint64_t> ranks_;
   const Slots<uint8_t> queries_;
+  const Slots<uint8_t> runs_;
   const Slots<uint64_t> head_ranks_;
   const Slots<uint8_t> keys_;
   const Slots<uint8_t> turned_;

@@ -39,12 +39,13 @@ inline void unpack_small_keys(const RowFormat& format, const IndexKeys& shared, 
 
 struct SmallKeys {
   template <int kKeys, int kGroups>
-  static LONGSKIM_INLINE void multiply(const Bytes* groups, int64_t steps,
+  static LONGSKIM_INLINE void multiply(const IndexQueries& queries, int64_t group,
                                        const uint8_t* const* keys,
                                        F32 (&products)[kKeys][kGroups]) {
     constexpr int kBlockSteps = kFp4Block / 4;
     static_assert(2 * kBlockSteps * kFp4Bias * 2 * kQueryBias < 1 << 15);
-    const int64_t blocks = steps / kBlockSteps;
+    const int64_t steps = queries.steps, blocks = steps / kBlockSteps;
+    const Bytes* groups = group_at(queries, group);
     I32 sums[kKeys][kGroups];
     for_each_in_tile<kKeys, kGroups>([&](int r, int g) __attribute__((always_inline)) {
       sums[r][g] = I32{} + load<int32_t>(keys[r] + 4 * (steps + blocks));

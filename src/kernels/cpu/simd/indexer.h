@@ -22,6 +22,10 @@ LONGSKIM_INLINE void for_each_in_tile(const Body& body) {
   }
 }
 
+LONGSKIM_INLINE const Bytes* group_at(const IndexQueries& queries, int64_t group) {
+  return reinterpret_cast<const Bytes*>(queries.vectors) + group * (2 + queries.steps);
+}
+
 // Float32 keys, or with I32 sums int8 keys.
 template <class Sum>
 struct PlainKeys {
@@ -34,10 +38,11 @@ struct PlainKeys {
 
   // The dot products of a tile.
   template <int kKeys, int kGroups>
-  static LONGSKIM_INLINE void multiply(const Bytes* groups, int64_t steps,
+  static LONGSKIM_INLINE void multiply(const IndexQueries& queries, int64_t group,
                                        const uint8_t* const* keys,
                                        F32 (&products)[kKeys][kGroups]) {
-    const int64_t pitch = 2 + steps;
+    const int64_t steps = queries.steps, pitch = 2 + steps;
+    const Bytes* groups = group_at(queries, group);
     Sum sums[kKeys][kGroups];
     for_each_in_tile<kKeys, kGroups>([&](int r, int g) __attribute__((always_inline)) {
       sums[r][g] = Sum(groups[g * pitch + 1]);
@@ -80,8 +85,6 @@ struct PartialScores {
 template <class Keys, int kKeys, int kGroups>
 void add_heads(IndexQueries queries, int64_t group, IndexKeys keys, UpcomingKeys upcoming,
                bool sums_lanes, PartialScores& partial) {
-  const int64_t pitch = 2 + queries.steps;
-  const Bytes* groups = reinterpret_cast<const Bytes*>(queries.vectors) + group * pitch;
   const int64_t count = partial.live_count;
   for (int64_t first = 0; first < count; first += kKeys) {
     const auto key = [&](int r) { return partial.live[smaller(first + r, count - 1)]; };
@@ -92,12 +95,12 @@ void add_heads(IndexQueries queries, int64_t group, IndexKeys keys, UpcomingKeys
       __builtin_prefetch(upcoming.rows + first * upcoming.pitch + byte);
     }
     F32 products[kKeys][kGroups];
-    Keys::multiply(groups, queries.steps, rows, products);
+    Keys::multiply(queries, group, rows, products);
     F32 totals[kKeys];
     LONGSKIM_UNROLL
     for (int r = 0; r < kKeys; ++r) totals[r] = group == 0 ? F32{} : partial.by_lane[key(r)];
     for_each_in_tile<kKeys, kGroups>([&](int r, int g) __attribute__((always_inline)) {
-      totals[r] = fma(F32(groups[g * pitch]), max(F32{}, products[r][g]), totals[r]);
+      totals[r] = fma(F32(*group_at(queries, group + g)), max(F32{}, products[r][g]), totals[r]);
     });
     LONGSKIM_UNROLL
     for (int r = 0; r < kKeys; ++r) partial.by_lane[key(r)] = totals[r];
@@ -165,7 +168,7 @@ inline void turn_keys(const IndexKeys& keys, int64_t steps, uint8_t* turned) {
 inline void score_turned_keys(const IndexQueries& queries, const uint8_t* turned,
                               const float* scales, float* scores) {
   constexpr int kVectors = 4;
-  const auto [vectors, heads, raising_heads, steps] = queries;
+  const auto [vectors, heads, raising_heads, steps, runs] = queries;
   for (int64_t key = 0; key < kKeyTile; key += kVectors * kLanes) {
     F32 totals[kVectors] = {};
     for (uint64_t head = 0; head < heads; ++head) {
