@@ -16,19 +16,13 @@ constexpr int64_t kKeyWidth = 128;
 constexpr Indexer kKimiIndexer{{{RowEncoding::kInt8, kKeyWidth}, 1, 1, 256}, 32, 2048};
 constexpr Indexer kV4{{{RowEncoding::kFp4, kKeyWidth}, 1, 4, 64}, 64, 512};
 
-// As a projection's results are. With AVX2, evenly spread queries would take a slower kernel.
-float bell_shaped(Random& random) {
-  float sum = 0;
-  for (int i = 0; i < 4; ++i) sum += random.centered();
-  return sum / 2;
-}
-
+// With AVX2, evenly spread queries would take a slower kernel than real ones.
 ops::Select select_over(Bed& bed, const Indexer& indexer, const Batch& batch) {
   const int64_t rows = batch.chunk_of_row.rows;
   const auto weight = [&](Random& random) {
     return indexer.weights_are_positive ? std::abs(random.centered()) : random.centered();
   };
-  return {batch, bed.random(rows, indexer.heads * kKeyWidth, bell_shaped),
+  return {batch, bed.random(rows, indexer.heads * kKeyWidth, &Random::bell_shaped),
           bed.random(rows, indexer.heads, weight), indexer.keys,
           bed.blank(rows, indexer.keep, Element::kI32)};
 }

@@ -50,8 +50,9 @@ class LogFiller final : public Model {
  private:
   static int64_t widest_row(const Model& real) {
     int64_t width = 1;
-    for (const Log& log : real.state().logs())
+    for (const Log& log : real.state().logs()) {
       width = std::max(width, log.heads * log.format.width);
+    }
     return width;
   }
 

@@ -123,7 +123,8 @@ ReportTable shares_table(const BenchReport& report) {
     }
   }
   table.remarks = {
-      "The limit assumes that weights and state come from memory, so a small model can pass it."};
+      "The limit assumes that weights and state come from memory, so a small model can pass it.",
+      "So can `index` on a CPU, which skips heads that cannot change a selection."};
   return table;
 }
 

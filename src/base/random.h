@@ -17,6 +17,13 @@ class Random {
   // Uniform, with mean 0 and standard deviation 1.
   float centered() { return static_cast<float>(static_cast<int32_t>(bits())) * (kRoot3 / 0x1p31F); }
 
+  // The same, but spread as the results of a projection are.
+  float bell_shaped() {
+    float sum = 0;
+    for (int i = 0; i < 4; ++i) sum += centered();
+    return sum / 2;
+  }
+
  private:
   static constexpr float kRoot3 = 1.7320508F;
 

@@ -44,7 +44,7 @@ class KernelTimer {
     std::memset(pool_.data(), 0x3C, pool_.bytes());  // a normal number in every storage
     Random random(0);
     std::vector<float> values(kInputShift * kTimedKeys + 16 * kWidestRow);
-    for (float& value : values) value = random.centered();
+    for (float& value : values) value = random.bell_shaped();
     backend_->upload(inputs_->address(), std::as_bytes(std::span(values)));
     backend_->upload(zeros_->address(), std::vector<std::byte>(4 * kTimedKeys));
     machine.name = fmt::format("{} ({})", processor_name(), backend_->description());

@@ -140,6 +140,7 @@ void score_keys_as(IndexQueries queries, IndexKeys keys, UpcomingKeys upcoming, 
   }
   partial.live_count = keys.count;
 
+  // So many are added before the next check.
   int64_t heads = __builtin_isnan(threshold) ? queries.heads : queries.raising_heads;
   if (heads == 0) heads = kHeadsBetweenChecks;
   for (int64_t done = 0; partial.live_count > 0; heads += kHeadsBetweenChecks, upcoming = {}) {
@@ -168,7 +169,8 @@ inline void turn_keys(const IndexKeys& keys, int64_t steps, uint8_t* turned) {
 inline void score_turned_keys(const IndexQueries& queries, const uint8_t* turned,
                               const float* scales, float* scores) {
   constexpr int kVectors = 4;
-  const auto [vectors, heads, raising_heads, steps, runs] = queries;
+  const uint8_t* const vectors = queries.vectors;
+  const int64_t heads = queries.heads, steps = queries.steps;
   for (int64_t key = 0; key < kKeyTile; key += kVectors * kLanes) {
     F32 totals[kVectors] = {};
     for (uint64_t head = 0; head < heads; ++head) {

@@ -32,8 +32,9 @@ struct alignas(kBytes) Run {
     I32 total{};
     for (int64_t group = 0; group * kLanes < queries.heads; ++group) {
       Bytes sizes{};
-      for (int i = 0; i < kRunSteps; ++i)
+      for (int i = 0; i < kRunSteps; ++i) {
         sizes += Bytes(_mm256_abs_epi8(__m256i(codes(queries, group, i))));
+      }
       const __m256i over =
           _mm256_subs_epu16(pair_sums(sizes, Bytes{} + 1), _mm256_set1_epi16(INT16_MAX / 128));
       total += I32(_mm256_madd_epi16(over, _mm256_set1_epi16(1)));
@@ -64,8 +65,9 @@ inline bool deal_into_runs(const IndexQueries& queries, uint8_t* runs) {
   const auto run = [&](int64_t i) -> Run& {
     return *reinterpret_cast<Run*>(runs + i * Run::bytes(queries));
   };
-  for (int64_t step = 0; step < queries.steps; ++step)
+  for (int64_t step = 0; step < queries.steps; ++step) {
     run(step / kRunSteps).columns[step % kRunSteps] = 4 * step;
+  }
   for (int64_t i = 0; i < count; ++i) {
     while (run(i).excess(queries) > 0) {
       int64_t other = 0;
@@ -76,8 +78,9 @@ inline bool deal_into_runs(const IndexQueries& queries, uint8_t* runs) {
   for (int64_t i = 0; i < count; ++i) {
     for (int64_t group = 0; group * kLanes < queries.heads; ++group) {
       __m256i bias{};
-      for (int step = 0; step < kRunSteps; ++step)
+      for (int step = 0; step < kRunSteps; ++step) {
         bias = add_pair_sums(bias, Bytes{} + uint8_t{kKeyBias}, run(i).codes(queries, group, step));
+      }
       store(&run(i) + 1 + group, -Words(bias));
     }
   }
