@@ -127,6 +127,28 @@ TEST_P(Tuned, MatmulGivesARowTheSameBitsAmongAnyNumberOfOthers) {
   }
 }
 
+void expect_the_bits_of_single_tokens(const KernelSet& kernels, const Format& format, int64_t rows,
+                                      int64_t cols, int64_t tokens, Random& random) {
+  const RandomMatrix matrix(format, rows, cols, random);
+  const Floats x = random_floats(random, tokens * cols);
+  Rig rig(kernels);
+  const ops::Matmul op{rig.matrix(matrix.stored())};
+  const Floats all = multiply(rig, op, x, rows);
+  for (const int64_t token : {int64_t{0}, tokens - 1}) {
+    EXPECT_TRUE(has_same_bits(multiply(rig, op, rows_of(x, cols, token, 1), rows),
+                              rows_of(all, rows, token, 1)));
+  }
+}
+
+TEST_P(Tuned, MatmulKeepsItsBitsWhereAThreadsRowsAreUnpackedInSeveralBlocks) {
+  expect_the_bits_of_single_tokens(GetParam(), {"BF16", Storage::kBf16}, 1401, 2048, 37, random_);
+}
+
+// Rows so long that three tokens fill the cache, which leaves the seventh on its own.
+TEST_P(Tuned, MatmulKeepsItsBitsWhereTheLastBlockOfTokensIsLessThanATile) {
+  expect_the_bits_of_single_tokens(GetParam(), {"FP4", Storage::kFp4}, 5, 128 << 10, 7, random_);
+}
+
 // A few tokens may take a kernel that scales the input and multiplies subnormal numbers.
 TEST_P(Tuned, Fp8HasTheSameBitsForHugeInputsAndWhereSubnormalsAreFlushed) {
   constexpr int64_t kRows = 150, kFirstRow = 23, kOutputs = 120, kTokens = 16;

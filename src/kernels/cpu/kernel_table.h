@@ -20,8 +20,8 @@ inline constexpr int64_t kInt8InputScales = 4;
 inline constexpr int kReadPatterns = 8;
 // A packed token is at most round_up(cols, kPackedUnit) floats.
 inline constexpr int64_t kPackedUnit = 128;
-// MatmulKernel::multiply's scratch holds a panel of weights, or else this many packed tokens.
-inline constexpr int64_t kPanelBytes = 18 << 10;
+// MatmulKernel::multiply's scratch holds unpacked weights, or else this many packed tokens.
+inline constexpr int64_t kUnpackedBytes = 256 << 10;
 inline constexpr int64_t kMostPrescaledTokens = 6;
 
 // Some rows of a weight times some packed tokens.
@@ -145,8 +145,9 @@ struct KeyKernels {
   // x86 multiplies unsigned bytes by signed ones, so it adds a bias to the codes of one side.
   int key_bias;
   int query_bias;
-  // Gives a byte a value, and FP4 may take four more for each block and for the row. FP4 comes out
-  // with the even columns of each block before its odd ones. Null for float32.
+  bool unpacks_factors;  // four more bytes for each block of a key, and four for the whole
+  // Gives a byte a value. FP4 comes out with the even columns of each block before its odd ones.
+  // Null for float32.
   void (*unpack)(const RowFormat& format, const IndexKeys& stored, uint8_t* rows, int64_t pitch,
                  float* scales);
   // Optional. Plans a faster way through one token's queries, in as many bytes as they take. False

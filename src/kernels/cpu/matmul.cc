@@ -62,7 +62,7 @@ struct ProductMemory {
   ProductMemory(int64_t tokens, int64_t cols, int threads, Workspace& workspace)
       : inputs(workspace.slots<uint8_t>(tokens, 4 * round_up(cols, kPackedUnit))),
         panels(workspace.slots<uint8_t>(
-            threads, std::max(kPanelBytes, kMostPrescaledTokens * inputs.pitch))) {}
+            threads, std::max(kUnpackedBytes, kMostPrescaledTokens * inputs.pitch))) {}
 };
 
 // The choices of a step, sorted by expert.

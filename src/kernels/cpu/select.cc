@@ -25,15 +25,16 @@ class Selector {
         quantized_(op.keys.format.encoding != RowEncoding::kF32),
         turns_keys_(quantized_ && op.head_weights.cols <= kMostHeadsForTurnedKeys),
         steps_(quantized_ ? ceil_div(op.keys.format.width, 4) : op.keys.format.width),
-        key_pitch_(4 * (steps_ + op.keys.format.width / kFp4Block + 1)),
         tiles_(workspace.array<RowTile>(op.out.rows)),
         lists_(workspace.slots<Candidates>(threads, kQueryTile)),
         ranks_(workspace.slots<uint64_t>(threads * kQueryTile, Candidates::capacity(op.out.cols))),
         queries_(workspace.slots<uint8_t>(
             threads * kQueryTile, round_up(op.head_weights.cols, kMaxLanes) * 4 * (2 + steps_))),
-        runs_(workspace.slots<uint8_t>(threads * kQueryTile, queries_.pitch)),
+        runs_(workspace.slots<uint8_t>(threads * kQueryTile,
+                                       quantized_ && !turns_keys_ ? queries_.pitch : 0)),
         head_ranks_(workspace.slots<uint64_t>(threads, op.head_weights.cols)),
-        keys_(workspace.slots<uint8_t>(threads, kKeyTile * key_pitch_)),
+        head_sizes_(workspace.slots<float>(threads, op.head_weights.cols)),
+        keys_(workspace.slots<uint8_t>(threads, kKeyTile * key_pitch(/*with_factors=*/true))),
         turned_(workspace.slots<uint8_t>(threads, turns_keys_ ? kKeyTile * 4 * steps_ : 0)),
         pooled_(workspace.slots<uint8_t>(threads,
                                          op.pool ? kKeyTile * encoded_bytes(op.keys.format) : 0)),
@@ -61,6 +62,11 @@ class Selector {
     if (!quantized_) return kernels.float32_keys;
     const bool is_fp4 = op_.keys.format.encoding == RowEncoding::kFp4;
     return is_fp4 && !turns_keys_ ? kernels.fp4_keys : kernels.byte_keys;
+  }
+
+  // Of unpacked keys, in bytes. Without factors, keys of the released width fill whole lines.
+  int64_t key_pitch(bool with_factors) const {
+    return 4 * (steps_ + (with_factors ? op_.keys.format.width / kFp4Block + 1 : 0));
   }
 
   int64_t ranked(int64_t row) const {
@@ -119,7 +125,7 @@ class Selector {
     for (int64_t q = 0; q < tile.count; ++q) {
       visible_to[q] = visible(tile.first + q);
       lists_[slot][q] = Candidates(ranks_[slot * kQueryTile + q], op_.out.cols);
-      queries[q] = pack_queries(tile.first + q, head_ranks_[slot], queries_[slot * kQueryTile + q]);
+      queries[q] = pack_queries(tile.first + q, slot, queries_[slot * kQueryTile + q]);
       uint8_t* const runs = runs_[slot * kQueryTile + q];
       const auto deal = turns_keys_ ? nullptr : key_kernels_->deal_into_runs;
       if (deal && deal(queries[q], runs)) queries[q].runs = runs;
@@ -131,8 +137,9 @@ class Selector {
       IndexKeys keys = next_keys(tile.first, first, end, slot);
       count = keys.count;
       if (quantized_) {
-        key_kernels_->unpack(op_.keys.format, keys, keys_[slot], key_pitch_, scales);
-        keys = {keys_[slot], key_pitch_, count, scales};
+        const int64_t pitch = key_pitch(key_kernels_->unpacks_factors);
+        key_kernels_->unpack(op_.keys.format, keys, keys_[slot], pitch, scales);
+        keys = {keys_[slot], pitch, count, scales};
       }
       if (turns_keys_) kernels.turn_keys(keys, steps_, turned_[slot]);
       UpcomingKeys upcoming = upcoming_keys(tile.first, first + count, end);
@@ -189,34 +196,36 @@ class Selector {
 
   // Sorts a token's heads: those that can raise a score, then the others, heaviest first. The order
   // depends on that token alone, and so do the bits of its scores. Returns how many can raise one.
-  int64_t rank_heads(int64_t row, std::span<uint64_t> ranks) const {
-    const int64_t width = op_.keys.format.width;
+  int64_t rank_heads(int64_t row, const float* sizes, std::span<uint64_t> ranks) const {
     int64_t raising = 0;
     for (int64_t head = 0; head < std::ssize(ranks); ++head) {
-      const float weight = row_of(op_.head_weights, row)[head];
-      const float size = reference::largest_size(row_of(op_.queries, row) + head * width, width);
-      const bool lowers = weight * size < 0;
+      const float heft = row_of(op_.head_weights, row)[head] * sizes[head];
+      const bool lowers = heft < 0;
       raising += !lowers;
-      ranks[head] = reference::rank_key(lowers ? -weight * size : INFINITY, head);
+      ranks[head] = reference::rank_key(lowers ? -heft : INFINITY, head);
     }
     std::ranges::sort(ranks, std::greater<>());
     return raising;
   }
 
-  IndexQueries pack_queries(int64_t row, uint64_t* head_ranks, uint8_t* packed) const {
+  IndexQueries pack_queries(int64_t row, int64_t slot, uint8_t* packed) const {
     const int64_t lanes = team_->kernels.lanes;
     const int64_t heads = op_.head_weights.cols;
     const int64_t width = op_.keys.format.width;
     const int64_t vector = 4 * lanes;
     std::fill_n(packed, ceil_div(heads, lanes) * (2 + steps_) * vector, 0);
-    const int64_t raising = rank_heads(row, std::span(head_ranks, heads));
+    float* const sizes = head_sizes_[slot];
+    for (int64_t head = 0; head < heads; ++head) {
+      sizes[head] = reference::largest_size(row_of(op_.queries, row) + head * width, width);
+    }
+    const int64_t raising = rank_heads(row, sizes, std::span(head_ranks_[slot], heads));
     for (int64_t turn = 0; turn < heads; ++turn) {
-      const int64_t head = reference::index_of(head_ranks[turn]);
+      const int64_t head = reference::index_of(head_ranks_[slot][turn]);
       uint8_t* lane = packed + turn / lanes * (2 + steps_) * vector + turn % lanes * 4;
       const float* query = row_of(op_.queries, row) + head * width;
       float weight = row_of(op_.head_weights, row)[head];
       if (quantized_) {
-        const reference::Quantizer quantizer(query, width, 63);
+        const reference::Quantizer quantizer(sizes + head, 1, 63);
         const bool evens_first = op_.keys.format.encoding == RowEncoding::kFp4;
         int32_t sum = 0;
         for (int64_t i = 0; i < width; ++i) {
@@ -241,13 +250,13 @@ class Selector {
   const bool quantized_;
   const bool turns_keys_;
   const int64_t steps_;
-  const int64_t key_pitch_;  // the most that any KeyKernels::unpack writes for a key
   RowTile* const tiles_;
   const Slots<Candidates> lists_;
   const Slots<uint64_t> ranks_;
   const Slots<uint8_t> queries_;
   const Slots<uint8_t> runs_;
   const Slots<uint64_t> head_ranks_;
+  const Slots<float> head_sizes_;  // the largest value of each head's query
   const Slots<uint8_t> keys_;
   const Slots<uint8_t> turned_;
   const Slots<uint8_t> pooled_;

@@ -144,8 +144,9 @@ struct DotTile<BlockLanePanelDot, kTokens> : DotTile<BlockLaneDot, kTokens> {
         const Bytes codes = in_register(weights_of(r).codes[i]);
         LONGSKIM_UNROLL
         for (int t = 0; t < kTokens; ++t) {
-          whole[t][r] = add_products(i == 0 ? x(t).unbias : whole[t][r], codes, inputs[t]);
-          asm volatile("" : "+v"(whole[t][r]));  // or GCC would finish one sum before the next
+          BlockSums sum = add_products(i == 0 ? x(t).unbias : whole[t][r], codes, inputs[t]);
+          asm volatile("" : "+v"(sum));  // or GCC would finish one sum before the next
+          whole[t][r] = sum;
         }
       }
     }

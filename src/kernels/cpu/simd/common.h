@@ -95,15 +95,15 @@ LONGSKIM_INLINE F32 abs(F32 x) { return F32(U32(x) & 0x7FFFFFFFU); }
 LONGSKIM_INLINE float sum_lanes(F32 x) { return sum_each(x, x, x, x)[0]; }
 
 LONGSKIM_INLINE float largest_lane(F32 x) {
-  float lanes[kLanes];
-  store(lanes, x);
+  const auto larger = [](auto a, auto b) { return a > b ? a : b; };
+  Four fours[kLanes / 4];
+  store(fours, x);
   LONGSKIM_UNROLL
-  for (int half = kLanes / 2; half > 0; half /= 2) {
+  for (int half = kLanes / 8; half > 0; half /= 2) {
     LONGSKIM_UNROLL
-    for (int i = 0; i < half; ++i)
-      lanes[i] = lanes[i] > lanes[i + half] ? lanes[i] : lanes[i + half];
+    for (int i = 0; i < half; ++i) fours[i] = larger(fours[i], fours[i + half]);
   }
-  return lanes[0];
+  return larger(larger(fours[0][0], fours[0][2]), larger(fours[0][1], fours[0][3]));
 }
 
 LONGSKIM_INLINE float power_of_two(uint8_t e8m0) {

@@ -84,28 +84,30 @@ struct Fp4Dot {
   };
 
   static LONGSKIM_INLINE Input pack(const float* x) {
-    int32_t codes[kStep];
+    I32 codes[2][4];
     float scales[kLanes];
+    LONGSKIM_UNROLL
     for (int64_t first = 0; first < kStep; first += kFp4Block) {
       F32 largest{};
+      LONGSKIM_UNROLL
       for (int64_t i = first; i < first + kFp4Block; i += kLanes) {
         largest = max(largest, abs(load(x + i)));
       }
       const float scale = largest_lane(largest) / 127;
       const float inverse = scale > 0x1p-126F ? 1 / scale : 0;
+      LONGSKIM_UNROLL
       for (int64_t i = first; i < first + kFp4Block; i += kLanes) {
-        store(codes + i, round_to_int(load(x + i) * inverse));
+        codes[i / kBytes][i % kBytes / kLanes] = round_to_int(load(x + i) * inverse);
       }
       store(scales + first / 8, Four{} + scale / 2);
     }
-    uint8_t even[kBytes];
-    uint8_t odd[kBytes];
-    for (int64_t i = 0; i < kBytes; ++i) {
-      even[i] = uint8_t(codes[2 * i]);
-      odd[i] = uint8_t(codes[2 * i + 1]);
-    }
+    using Pairs = uint16_t __attribute__((vector_size(kStep)));
+    const Bytes in_order[] = {narrow_to_bytes(codes[0]), narrow_to_bytes(codes[1])};
+    Pairs pairs;
+    __builtin_memcpy(&pairs, in_order, kStep);
     const Bytes bias = Bytes{} + kFp4Bias;
-    Input input{load<Bytes>(even), load<Bytes>(odd), I32{}, load(scales)};
+    Input input{__builtin_convertvector(pairs, Bytes), __builtin_convertvector(pairs >> 8, Bytes),
+                I32{}, load(scales)};
     input.unbias = -dot_bytes(I32{}, bias, input.even, bias, input.odd);
     return input;
   }

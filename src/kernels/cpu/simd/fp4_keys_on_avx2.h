@@ -72,8 +72,10 @@ struct SmallKeys {
 };
 
 consteval KernelTable with_small_fp4_keys(KernelTable table) {
-  table.fp4_keys = {
-      .query_bias = kQueryBias, .unpack = unpack_small_keys, .score = score_keys_as<SmallKeys>};
+  table.fp4_keys = {.query_bias = kQueryBias,
+                    .unpacks_factors = true,
+                    .unpack = unpack_small_keys,
+                    .score = score_keys_as<SmallKeys>};
   return table;
 }
 

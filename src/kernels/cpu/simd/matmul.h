@@ -2,7 +2,8 @@
 // bits.
 #pragma once
 
-#include "kernels/cpu/simd/matmul_panels.h"
+#include "kernels/cpu/simd/matmul_blocks.h"
+#include "kernels/cpu/simd/matmul_in_order.h"
 #include "kernels/cpu/simd/matmul_streaming.h"
 
 namespace longskim::cpu {
@@ -23,21 +24,15 @@ void multiply(const Product& whole, uint8_t* panel) {
       product = rows_of(whole, whole.rows - 1, 1);
     }
   }
-  if constexpr (kBytes == kCacheLine) {  // it has been tuned for AVX-512 alone
-    if (inputs_fit && product.tokens > Dot::kTokens) {
+  if constexpr (kBytes == kCacheLine) {  // these have been tuned for AVX-512 alone
+    constexpr int64_t kMostTokensInOrder = 36;
+    if (inputs_fit && product.tokens > Dot::kTokens && product.tokens <= kMostTokensInOrder) {
       return multiply_in_order<Dot, Row>(product, 0, product.tokens, panel);
     }
+    multiply_in_blocks<Dot, Row>(product, panel);
+  } else {
+    multiply_in_panels<Dot, Row>(product, panel);
   }
-  // Many tokens: arithmetic is the limit, so weights are unpacked once for a block of them.
-  const Pieces<Dot> pieces(cols);
-  for_each_block_of_tokens<Dot>(product.tokens, pieces.depth, [&](int64_t first, int64_t end) {
-    pieces.for_each([&](int64_t col, int64_t depth) {
-      for (int64_t row = 0; row < product.rows; row += kTileRows) {
-        multiply_panel<Dot, Row>(product, row, col, depth, first, end,
-                                 reinterpret_cast<typename Dot::Weights*>(panel));
-      }
-    });
-  });
 }
 
 // Calls use(col, the weights from there on) for each vector of a row.

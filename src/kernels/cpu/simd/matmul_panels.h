@@ -1,4 +1,5 @@
-// Weights times many tokens. Four rows are unpacked into a panel, once for a block of tokens.
+// Weights times many tokens, with AVX2 and NEON. Four rows are unpacked into a panel, once for a
+// block of tokens.
 #pragma once
 
 #include "kernels/cpu/simd/product.h"
@@ -29,7 +30,6 @@ LONGSKIM_INLINE void for_each_block_of_tokens(int64_t tokens, int64_t depth, con
 template <class Dot, class Row>
 LONGSKIM_INLINE void fill_panel(const Product& product, int64_t row, int64_t col, int64_t depth,
                                 typename Dot::Weights* panel) {
-  static_assert(kLongestPiece<Dot> / Dot::kStep * kTileRows * sizeof *panel <= kPanelBytes);
   for (int r = 0; r < kTileRows; ++r) {
     unpack<Dot, Row>(*product.weight, product.first_row + smaller(row + r, product.rows - 1), col,
                      depth, [&](int64_t step, const auto& w) { panel[step * kTileRows + r] = w; });
@@ -85,7 +85,8 @@ void multiply_panel(const Product& shared, int64_t row, int64_t col, int64_t dep
   first_token +=
       fill_panel_and_multiply<Dot, Row>(product, row, col, depth, first_token, end_token, panel);
   if (first_token == end_token) return;
-  NextPanel<Row> next(product, row, col, depth, steps_over(end_token - first_token, Dot::kTokens));
+  PieceAhead next = PieceAhead::of<Row>(rows_of(product, row + kTileRows, kTileRows), col, depth,
+                                        steps_over(end_token - first_token, Dot::kTokens));
 
   const int64_t steps = steps_over(depth, Dot::kStep);
   const int64_t pitch = packed_bytes<Dot>(depth);
@@ -105,44 +106,17 @@ void multiply_panel(const Product& shared, int64_t row, int64_t col, int64_t dep
   }
 }
 
-// Some tokens, as an expert has in prefill: memory and arithmetic are both near their limits, and
-// must overlap. So rows are read in order, and the next are asked for evenly over all the steps.
-// It takes more than one tile of tokens, whose whole inputs should fit the second-level cache.
 template <class Dot, class Row>
-void multiply_in_order(const Product& shared, int64_t first_token, int64_t end_token,
-                       uint8_t* scratch) {
-  constexpr int64_t kStepBytes = kTileRows * Dot::kStep * Row::kBits / 8;
-  constexpr int kTurnsAStep = steps_over(kStepBytes, 2 * kCacheLine);
-  const Product product = shared;  // copies that the stores cannot alias
-  const StoredMatrix matrix = *product.weight;
-  auto* panel = reinterpret_cast<typename Dot::Weights*>(scratch);
-  const int64_t tiles = steps_over(end_token - first_token, Dot::kTokens);
-  const Pieces<Dot> pieces(matrix.cols);
-  WeightsAhead ahead{.pace = steps_over(kStepBytes, tiles * kTurnsAStep)};
-  for (int64_t row = 0; row < product.rows; row += kTileRows) {
-    prefetch_scales<Row>(matrix, product.first_row + row + 2 * kTileRows, kTileRows);
-    pieces.for_each([&](int64_t col, int64_t depth) __attribute__((always_inline)) {
-      fill_panel<Dot, Row>(product, row, col, depth, panel);
-      ahead.start_piece<Row>(matrix, product.first_row + row, col);
-      const int64_t pitch = packed_bytes<Dot>(depth);
-      const uint8_t* input = product.input + product.tokens * packed_bytes<Dot>(col);
-      for (int64_t token = first_token; token < end_token; token += Dot::kTokens) {
-        with_count<Dot::kTokens>(
-            end_token - token, [&]<int kTokens>() __attribute__((always_inline)) {
-              DotTile<Dot, kTokens> tile{input + token * pitch, pitch};
-              for (int64_t step = 0; step < steps_over(depth, Dot::kStep); ++step) {
-                LONGSKIM_UNROLL
-                for (int turn = 0; turn < kTurnsAStep; ++turn) ahead.take_turn();
-                tile.add(
-                    step, [&](int r) -> const auto& { return panel[step * kTileRows + r]; });
-              }
-              tile.finish([&](int t, Four sums) {
-                add_to_output(product, token + t, row, col == 0, sums);
-              });
-            });
+void multiply_in_panels(const Product& product, uint8_t* scratch) {
+  const Pieces<Dot> pieces(product.weight->cols);
+  for_each_block_of_tokens<Dot>(product.tokens, pieces.depth, [&](int64_t first, int64_t end) {
+    pieces.for_each([&](int64_t col, int64_t depth) {
+      for (int64_t row = 0; row < product.rows; row += kTileRows) {
+        multiply_panel<Dot, Row>(product, row, col, depth, first, end,
+                                 reinterpret_cast<typename Dot::Weights*>(scratch));
       }
     });
-  }
+  });
 }
 
 }  // namespace

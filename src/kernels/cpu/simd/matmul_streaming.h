@@ -55,7 +55,8 @@ void stream_rows(const Product& product) {
   const int64_t tokens = kInOrder ? product.tokens : kTile;
   const Pieces<Dot> pieces(matrix.cols);
   const int64_t quarter = steps_over(product.rows, kTileRows);
-  WeightsAhead ahead{.pace = steps_over(kCacheLine, steps_over(tokens, kTile))};
+  WeightsAhead ahead{.pace = steps_over(kCacheLine, steps_over(tokens, kTile)),
+                     .lead = tokens == 1 && is_zen_5_or_later() ? kShortLeadBytes : kLeadBytes};
   Four totals[Streaming<Dot, Row>::kMostTokens] = {};
   for (int64_t offset = 0; offset < quarter; ++offset) {
     const auto row_number = [&](int r) {

@@ -91,10 +91,13 @@ void multiply_nibbles(const Product& product, uint8_t* panel) {
     }
   }
   const int64_t group = steps_over(product.tokens, steps_over(product.tokens, kTokensForARow));
-  for (int64_t row = 0; row < product.rows; row += kRowsInABand) {
-    const Product band = rows_of(product, row, smaller(kRowsInABand, product.rows - row));
+  // One token's inputs stay cached anyway, so its weights need not be asked for so far ahead.
+  const int64_t height = product.tokens == 1 ? kTileRows : kRowsInABand;
+  const int64_t lead_cols = product.tokens == 1 ? 2 * kShortLeadBytes : 0;
+  for (int64_t row = 0; row < product.rows; row += height) {
+    const Product band = rows_of(product, row, smaller(height, product.rows - row));
     NextBand<Row> next{.cols_a_step = BlockLaneDot::kStep / steps_over(product.tokens, group)};
-    next.start.point(*product.weight, band.first_row + band.rows, 0, cols);
+    next.start.point(*product.weight, band.first_row + band.rows, lead_cols, cols);
     Pieces<BlockLaneDot>(cols).for_each([&](int64_t col, int64_t depth) {
       for (int64_t token = 0; token < product.tokens; token += group) {
         with_count<kTokensForARow>(smaller(group, product.tokens - token), [&]<int kTokens>() {

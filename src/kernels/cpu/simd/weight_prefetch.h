@@ -57,19 +57,21 @@ class StreamStarts {
   uint64_t turn_ = 0;
 };
 
-// For rows that are read in order. They are asked for as they lie, `pace` bytes a turn, a tile of
-// rows and kLeadBytes before their use.
-struct WeightsAhead {
-  static constexpr int64_t kLeadBytes = 8 << 10;
+// For one token a Zen 5 does best with the shorter lead, which crowds its first-level cache less.
+constexpr int64_t kLeadBytes = 8 << 10, kShortLeadBytes = 3 << 10;
 
+// For rows that are read in order. They are asked for as they lie, `pace` bytes a turn, a tile of
+// rows and `lead` bytes before their use.
+struct WeightsAhead {
   int64_t pace;
+  int64_t lead = kLeadBytes;
   const uint8_t* next = nullptr;
   WeightPrefetch prefetch;
 
   template <class Row>
   LONGSKIM_INLINE void start_piece(const StoredMatrix& matrix, int64_t row, int64_t col) {
     const int64_t weights_before = (row + kTileRows) * matrix.cols + kTileRows * col;
-    next = matrix.values + weights_before * Row::kBits / 8 + kLeadBytes;
+    next = matrix.values + weights_before * Row::kBits / 8 + lead;
   }
 
   LONGSKIM_INLINE void take_turn() {
@@ -78,18 +80,15 @@ struct WeightsAhead {
   }
 };
 
-// Asks for a piece of the kTileRows rows after those from `row` on, one row after another, evenly
-// over so many turns.
-template <class Row>
-class NextPanel {
+// Asks for a piece of each of a product's rows, one row after another, evenly over so many turns.
+class PieceAhead {
  public:
-  NextPanel(const Product& product, int64_t row, int64_t col, int64_t depth, int64_t turns)
-      : row_bytes_(product.weight->cols * Row::kBits / 8),
-        lines_(steps_over(depth * Row::kBits / 8, kCacheLine) + 1),  // a piece may start mid-line
-        lines_a_turn_(steps_over(kTileRows * lines_, turns)),
-        piece_(product.weight->values + (product.first_row + row + kTileRows) * row_bytes_ +
-               col * Row::kBits / 8),
-        left_(kTileRows * lines_) {}
+  template <class Row>
+  static PieceAhead of(const Product& product, int64_t col, int64_t depth, int64_t turns) {
+    const int64_t row_bytes = product.weight->cols * Row::kBits / 8;
+    return {product.weight->values + product.first_row * row_bytes + col * Row::kBits / 8,
+            row_bytes, product.rows, depth * Row::kBits / 8, turns};
+  }
 
   LONGSKIM_INLINE void take_turn() {
     for (int64_t i = smaller(lines_a_turn_, left_); i > 0; --i, --left_) {
@@ -99,6 +98,13 @@ class NextPanel {
   }
 
  private:
+  PieceAhead(const uint8_t* piece, int64_t row_bytes, int64_t rows, int64_t bytes, int64_t turns)
+      : row_bytes_(row_bytes),
+        lines_(steps_over(bytes, kCacheLine) + 1),  // a piece may start mid-line
+        lines_a_turn_(steps_over(rows * lines_, turns)),
+        piece_(piece),
+        left_(rows * lines_) {}
+
   const int64_t row_bytes_, lines_, lines_a_turn_;
   const uint8_t* piece_;
   int64_t left_, line_ = 0;
