@@ -4,6 +4,7 @@
 
 #include "kernels/cpu/simd/matmul_blocks.h"
 #include "kernels/cpu/simd/matmul_in_order.h"
+#include "kernels/cpu/simd/matmul_panels.h"
 #include "kernels/cpu/simd/matmul_streaming.h"
 
 namespace longskim::cpu {

@@ -3,7 +3,8 @@
 // a token's outputs are written in whole lines.
 #pragma once
 
-#include "kernels/cpu/simd/matmul_panels.h"
+#include "kernels/cpu/simd/product.h"
+#include "kernels/cpu/simd/weight_prefetch.h"
 
 namespace longskim::cpu {
 namespace {

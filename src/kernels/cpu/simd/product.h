@@ -67,6 +67,34 @@ LONGSKIM_INLINE void add_to_output(const Product& product, int64_t token, int64_
   for (int r = 0; row + r < product.rows; ++r) out[r] = is_first_piece ? sums[r] : out[r] + sums[r];
 }
 
+// The inputs that a thread works through between two unpackings stay in the second-level cache,
+// which has a megabyte or more wherever there is AVX-512's bf16.
+#ifdef __AVX512BF16__
+constexpr int64_t kInputBlockBytes = 512 << 10;
+#else
+constexpr int64_t kInputBlockBytes = 256 << 10;
+#endif
+
+// Cuts the tokens into nearly equal blocks of whole tiles, of which `depth` columns stay cached.
+template <class Dot, class Body>
+LONGSKIM_INLINE void for_each_block_of_tokens(int64_t tokens, int64_t depth, const Body& body) {
+  const int64_t blocks = steps_over(tokens * packed_bytes<Dot>(depth), kInputBlockBytes);
+  const int64_t block = steps_over(tokens, blocks * Dot::kTokens) * Dot::kTokens;
+  for (int64_t first = 0; first < tokens; first += block) {
+    body(first, smaller(first + block, tokens));
+  }
+}
+
+// A panel is one piece of the four rows from `row` on, unpacked, as [step][row].
+template <class Dot, class Row>
+LONGSKIM_INLINE void fill_panel(const Product& product, int64_t row, int64_t col, int64_t depth,
+                                typename Dot::Weights* panel) {
+  for (int r = 0; r < kTileRows; ++r) {
+    unpack<Dot, Row>(*product.weight, product.first_row + smaller(row + r, product.rows - 1), col,
+                     depth, [&](int64_t step, const auto& w) { panel[step * kTileRows + r] = w; });
+  }
+}
+
 LONGSKIM_INLINE Product rows_of(Product product, int64_t first, int64_t count) {
   product.first_row += first;
   product.out += first;
