@@ -116,7 +116,7 @@ TEST_P(Tuned, MatmulGivesARowTheSameBitsAmongAnyNumberOfOthers) {
       const Floats all = multiply(one_thread, {one_thread.matrix(matrix.stored())}, x, rows);
       Rig rig(GetParam(), 3);
       const ops::Matmul op{rig.matrix(matrix.stored())};
-      for (const int64_t count : {1, 2, 3, 4, 5, 6, 7, 8, 9, 13, 24, 25, 36, 37, 50}) {
+      for (const int64_t count : {1, 2, 3, 4, 5, 6, 7, 8, 9, 13, 24, 25, 36, 37, 50, 64, 65}) {
         for (const int64_t first : {int64_t{0}, kTokens - count}) {
           EXPECT_TRUE(has_same_bits(multiply(rig, op, rows_of(x, cols, first, count), rows),
                                     rows_of(all, rows, first, count)))

@@ -103,7 +103,7 @@ struct Fp4Dot {
     }
     using Pairs = uint16_t __attribute__((vector_size(kStep)));
     const Bytes in_order[] = {narrow_to_bytes(codes[0]), narrow_to_bytes(codes[1])};
-    Pairs pairs;
+    Pairs pairs;  // wider than a register, so load() could not return it
     __builtin_memcpy(&pairs, in_order, kStep);
     const Bytes bias = Bytes{} + kFp4Bias;
     Input input{__builtin_convertvector(pairs, Bytes), __builtin_convertvector(pairs >> 8, Bytes),

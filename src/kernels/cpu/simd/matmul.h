@@ -26,8 +26,8 @@ void multiply(const Product& whole, uint8_t* panel) {
     }
   }
   if constexpr (kBytes == kCacheLine) {  // these have been tuned for AVX-512 alone
-    constexpr int64_t kMostTokensInOrder = 36;
-    if (inputs_fit && product.tokens > Dot::kTokens && product.tokens <= kMostTokensInOrder) {
+    const int64_t most_in_order = cols > 1024 ? 36 : 64;  // as timed on a Zen 5
+    if (inputs_fit && product.tokens > Dot::kTokens && product.tokens <= most_in_order) {
       return multiply_in_order<Dot, Row>(product, 0, product.tokens, panel);
     }
     multiply_in_blocks<Dot, Row>(product, panel);
