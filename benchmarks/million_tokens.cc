@@ -1,6 +1,6 @@
 // Really prefills a tiny preset's whole context, which `bench` only fills with random rows.
 //
-//     million_tokens PRESET [TOKENS]
+//     million_tokens PRESET [TOKENS [KERNELS]]
 //
 // Exits 1 unless it stays within the plan's memory, agrees with the reference kernels at each
 // doubling of the depth, and then decodes as fast as `bench` says.
@@ -27,6 +27,7 @@ constexpr int64_t kDecodeSteps = 64;
 constexpr int kRounds = 7;
 
 // Each set of kernels rounds inputs in its own way, which also decides between near ties.
+// avx512-bf16 rounds them more coarsely than the reference, and exceeds these limits.
 constexpr double kMostLogitError = 0.05;
 constexpr double kMostChangedKeys = 0.05;
 constexpr double kMostSpeedError = 0.25;
@@ -71,10 +72,11 @@ bool fits_the_plan(const std::filesystem::path& folder, const EngineOptions& opt
   return peak <= planned;
 }
 
-bool measure(const std::string& preset, int64_t length) {
+bool measure(const std::string& preset, int64_t length, const std::string& kernels) {
   const TempFolder folder;
   synthesize(preset_config(preset, PresetSize::kTiny), 0, folder.path());
-  const EngineOptions options{.context = length, .step = {kChunk, kSampledRows}};
+  const EngineOptions options{
+      .kernels = kernels, .context = length, .step = {kChunk, kSampledRows}};
   Engine engine(folder.path(), options);
   Engine reference(
       folder.path(),
@@ -119,11 +121,11 @@ bool measure(const std::string& preset, int64_t length) {
 
 int main(int argc, char** argv) try {
   using namespace longskim;
-  if (argc < 2 || argc > 3) throw BadInput("usage: million_tokens PRESET [TOKENS]");
-  const int64_t length = argc == 3 ? parse_size(argv[2]) : 1 << 20;
+  if (argc < 2 || argc > 4) throw BadInput("usage: million_tokens PRESET [TOKENS [KERNELS]]");
+  const int64_t length = argc >= 3 ? parse_size(argv[2]) : 1 << 20;
   if (length == 0 || length % kChunk != 0)
     throw BadInput("TOKENS: expected a multiple of {}", kChunk);
-  return measure(argv[1], length) ? 0 : 1;
+  return measure(argv[1], length, argc == 4 ? argv[3] : "auto") ? 0 : 1;
 } catch (const std::exception& error) {
   std::fprintf(stderr, "%s\n", error.what());
   return 2;
