@@ -25,8 +25,8 @@ void multiply(const Product& whole, uint8_t* panel) {
       product = rows_of(whole, whole.rows - 1, 1);
     }
   }
-  if constexpr (kBytes == kCacheLine) {                   // these have been tuned for AVX-512 alone
-    const int64_t most_in_order = cols > 1024 ? 36 : 64;  // as timed on a Zen 5
+  if constexpr (kBytes == kCacheLine) {  // these have been tuned on a Zen 5 alone
+    const int64_t most_in_order = cols > 1024 ? 36 : 64;
     if (inputs_fit && product.tokens > Dot::kTokens && product.tokens <= most_in_order) {
       return multiply_in_order<Dot, Row>(product, 0, product.tokens, panel);
     }

@@ -25,6 +25,10 @@ void multiply_block(const Product& shared, int64_t col, int64_t depth,
   for (int64_t token = 0; token < band.tokens; token += Dot::kTokens) {
     const int64_t next_token = token + Dot::kTokens;
     const uint8_t* next_input = input + next_token * pitch;
+    const auto ask_for_inputs = [&](int64_t /*step*/) __attribute__((always_inline)) {
+      __builtin_prefetch(next_input, 0, kSecondLevel);
+      next_input += pace;
+    };
     with_count<Dot::kTokens>(
         band.tokens - token, [&]<int kTokens>() __attribute__((always_inline)) {
           for (int64_t row = 0; row < band.rows; row += kTileRows) {
@@ -34,15 +38,8 @@ void multiply_block(const Product& shared, int64_t col, int64_t depth,
                 __builtin_prefetch(output_row(band, t) + row, 0, kSecondLevel);
               }
             }
-            const auto* panel = block + row * steps;
-            DotTile<Dot, kTokens> tile{input + token * pitch, pitch};
-            for (int64_t step = 0; step < steps; ++step, next_input += pace) {
-              __builtin_prefetch(next_input, 0, kSecondLevel);
-              tile.add(
-                  step, [&](int r) -> const auto& { return panel[step * kTileRows + r]; });
-            }
-            tile.finish(
-                [&](int t, Four sums) { add_to_output(band, token + t, row, col == 0, sums); });
+            multiply_tile<Dot, kTokens>(band, row, col, depth, block + row * steps, token,
+                                        ask_for_inputs);
           }
         });
   }

@@ -22,27 +22,15 @@ void multiply_in_order(const Product& shared, int64_t first_token, int64_t end_t
   const int64_t tiles = steps_over(end_token - first_token, Dot::kTokens);
   const Pieces<Dot> pieces(matrix.cols);
   WeightsAhead ahead{.pace = steps_over(kStepBytes, tiles * kTurnsAStep)};
+  const auto ask_for_weights = [&](int64_t /*step*/) __attribute__((always_inline)) {
+    LONGSKIM_UNROLL
+    for (int turn = 0; turn < kTurnsAStep; ++turn) ahead.take_turn();
+  };
   for (int64_t row = 0; row < product.rows; row += kTileRows) {
     prefetch_scales<Row>(matrix, product.first_row + row + 2 * kTileRows, kTileRows);
     pieces.for_each([&](int64_t col, int64_t depth) __attribute__((always_inline)) {
       ahead.start_piece<Row>(matrix, product.first_row + row, col);
       const int64_t steps = steps_over(depth, Dot::kStep);
-      const int64_t pitch = packed_bytes<Dot>(depth);
-      const uint8_t* input = product.input + product.tokens * packed_bytes<Dot>(col);
-      const auto multiply_tile = [&]<int kTokens>(int64_t token, const auto& before_step)
-          __attribute__((always_inline)) {
-        DotTile<Dot, kTokens> tile{input + token * pitch, pitch};
-        for (int64_t step = 0; step < steps; ++step) {
-          before_step(step);
-          LONGSKIM_UNROLL
-          for (int turn = 0; turn < kTurnsAStep; ++turn) ahead.take_turn();
-          tile.add(
-              step, [&](int r) -> const auto& { return panel[step * kTileRows + r]; });
-        }
-        tile.finish(
-            [&](int t, Four sums) { add_to_output(product, token + t, row, col == 0, sums); });
-      };
-
       Row rows[kTileRows];
       uint8_t spare[kTileRows][Row::kSpareBytes];
       LONGSKIM_UNROLL
@@ -57,9 +45,11 @@ void multiply_in_order(const Product& shared, int64_t first_token, int64_t end_t
       int64_t token = first_token;
       if (token + Dot::kTokens <= end_token) {
         fill(0);
-        multiply_tile.template operator()<Dot::kTokens>(
+        multiply_tile<Dot, Dot::kTokens>(
+            product, row, col, depth, panel,
             token, [&](int64_t step) __attribute__((always_inline)) {
               if (step + 1 < steps) fill(step + 1);
+              ask_for_weights(step);
             });
         token += Dot::kTokens;
       } else {
@@ -68,7 +58,7 @@ void multiply_in_order(const Product& shared, int64_t first_token, int64_t end_t
       for (; token < end_token; token += Dot::kTokens) {
         with_count<Dot::kTokens>(
             end_token - token, [&]<int kTokens>() __attribute__((always_inline)) {
-              multiply_tile.template operator()<kTokens>(token, [](int64_t /*step*/) {});
+              multiply_tile<Dot, kTokens>(product, row, col, depth, panel, token, ask_for_weights);
             });
       }
     });

@@ -59,21 +59,12 @@ void multiply_panel(const Product& shared, int64_t row, int64_t col, int64_t dep
   if (first_token == end_token) return;
   PieceAhead next = PieceAhead::of<Row>(rows_of(product, row + kTileRows, kTileRows), col, depth,
                                         steps_over(end_token - first_token, Dot::kTokens));
-
-  const int64_t steps = steps_over(depth, Dot::kStep);
-  const int64_t pitch = packed_bytes<Dot>(depth);
-  const uint8_t* input = product.input + product.tokens * packed_bytes<Dot>(col);
   for (int64_t token = first_token; token < end_token; token += Dot::kTokens) {
     next.take_turn();
     with_count<Dot::kTokens>(
         end_token - token, [&]<int kTokens>() __attribute__((always_inline)) {
-          DotTile<Dot, kTokens> tile{input + token * pitch, pitch};
-          for (int64_t step = 0; step < steps; ++step) {
-            tile.add(
-                step, [&](int r) -> const auto& { return panel[step * kTileRows + r]; });
-          }
-          tile.finish(
-              [&](int t, Four sums) { add_to_output(product, token + t, row, col == 0, sums); });
+          multiply_tile<Dot, kTokens>(product, row, col, depth, panel, token,
+                                      [](int64_t /*step*/) {});
         });
   }
 }

@@ -93,7 +93,7 @@ void multiply_nibbles(const Product& product, uint8_t* panel) {
   const int64_t group = steps_over(product.tokens, steps_over(product.tokens, kTokensForARow));
   // One token's inputs stay cached anyway, so its weights need not be asked for so far ahead.
   const int64_t height = product.tokens == 1 ? kTileRows : kRowsInABand;
-  const int64_t lead_cols = product.tokens == 1 ? 2 * kShortLeadBytes : 0;
+  const int64_t lead_cols = product.tokens == 1 ? 2 * kShortLeadBytes : 0;  // two to a byte
   for (int64_t row = 0; row < product.rows; row += height) {
     const Product band = rows_of(product, row, smaller(height, product.rows - row));
     NextBand<Row> next{.cols_a_step = BlockLaneDot::kStep / steps_over(product.tokens, group)};

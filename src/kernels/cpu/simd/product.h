@@ -95,6 +95,22 @@ LONGSKIM_INLINE void fill_panel(const Product& product, int64_t row, int64_t col
   }
 }
 
+// Such a panel times the kTokens tokens from `token` on. Calls before_step(step) as it goes.
+template <class Dot, int kTokens, class BeforeStep>
+LONGSKIM_INLINE void multiply_tile(const Product& product, int64_t row, int64_t col, int64_t depth,
+                                   const typename Dot::Weights* panel, int64_t token,
+                                   const BeforeStep& before_step) {
+  const int64_t pitch = packed_bytes<Dot>(depth);
+  DotTile<Dot, kTokens> tile{
+      product.input + product.tokens * packed_bytes<Dot>(col) + token * pitch, pitch};
+  for (int64_t step = 0; step < steps_over(depth, Dot::kStep); ++step) {
+    before_step(step);
+    tile.add(
+        step, [&](int r) -> const auto& { return panel[step * kTileRows + r]; });
+  }
+  tile.finish([&](int t, Four sums) { add_to_output(product, token + t, row, col == 0, sums); });
+}
+
 LONGSKIM_INLINE Product rows_of(Product product, int64_t first, int64_t count) {
   product.first_row += first;
   product.out += first;
